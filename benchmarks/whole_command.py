@@ -210,16 +210,25 @@ class Bench:
                 "masking", cut_piece, chunk, box, self.box, extent.context, {n: n for n in chunk}
             )
             burst = timed(
-                "masking", stack_pieces, [piece], extent.context, extent.window, times, orbits, 4
+                "masking",
+                stack_pieces,
+                [piece],
+                extent.context,
+                extent.window,
+                times,
+                orbits,
+                4,
+                True,
+                {},
             )
-            shown = [int(burst.weights.sum((1, 2)).argmax())]
+            shown = [int(burst.ground.sum((1, 2)).argmax())]
             timed(
                 "solving",
                 solve_tiles,
                 [burst],
                 [extent.kept],
                 [shown],
-                Order(5, "fast", 0, FINE, True),
+                Order(5, "fast", 0, FINE, True, True, False),
                 "cpu",
             )
         print(

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from s2superf.jobs.result import Result
     from s2superf.settings import Settings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "NoImageryError",
     "Result",

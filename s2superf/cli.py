@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 PLACEHOLDERS = {
-    "FILE": ("aoi",),
+    "FILE": ("aoi", "mark_cloud", "mark_ground"),
     "W,S,E,N": ("bbox",),
     "CRS": ("aoi_crs", "crs"),
     "YYYY-MM-DD": ("start", "end", "date"),
     "N": ("buffer", "months", "scale", "steps", "tile_size", "workers"),
-    "LIST": ("bands", "products"),
+    "LIST": ("bands", "products", "exclude_dates"),
     "ADDRESS": ("catalog", "l1c_catalog", "output", "scheduler"),
 }
 
@@ -38,7 +38,7 @@ def settings_options(command: Command) -> Command:
         placeholder = next((key for key, names in PLACEHOLDERS.items() if name in names), "NAME")
         if get_origin(field.annotation) is Literal:
             placeholder = "|".join(get_args(field.annotation))
-        if field.default is not None:
+        if field.default not in (None, ()):
             default = (
                 ", ".join(field.default) if isinstance(field.default, tuple) else field.default
             )

@@ -1,6 +1,7 @@
-"""Reflectance to and from the uint16 counts in which it is kept."""
+"""Reflectance to and from the uint16 counts in which a run keeps it."""
 
 import datetime as dt
+from enum import IntEnum
 from functools import cache
 
 import numpy as np
@@ -8,6 +9,14 @@ import numpy as np
 from s2superf.bands import OFFSET, SCALE
 
 ERROR_GAIN = 10  # errors are small, so they are counted ten times finer
+
+
+class Origin(IntEnum):
+    """Where a pixel of a result comes from. 0 is no data."""
+
+    OWN = 1  # the overpass that the result is named for
+    OTHER_OVERPASS = 2
+    SURROUNDINGS = 3  # a spot that was bad on every date
 
 
 def to_counts(values: np.ndarray, offset: float = OFFSET) -> np.ndarray:
@@ -23,6 +32,15 @@ def from_counts(counts: np.ndarray) -> np.ndarray:
 def day_number(day: dt.date) -> int:
     """How the quality layer stores a date: days since 1970."""
     return (day - dt.date(1970, 1, 1)).days
+
+
+def minute_number(time: dt.datetime) -> int:
+    """With `day_number`, it tells overpasses apart."""
+    return 60 * time.hour + time.minute
+
+
+def time_of(day: int, minute: int) -> dt.datetime:
+    return dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(days=day, minutes=minute)
 
 
 def true_colour(counts: np.ndarray) -> np.ndarray:

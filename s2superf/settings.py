@@ -19,6 +19,7 @@ from pydantic import (
 
 from s2superf.bands import COARSE, FINE, band_name
 from s2superf.errors import UsageError
+from s2superf.moments import Moment, parse_day
 
 MAX_MONTHS = 36
 Product = Literal["reflectance", "true-colour", "ndvi", "original", "quality", "uncertainty"]
@@ -30,13 +31,7 @@ def _listed(value: Any) -> Any:
 
 
 def _day(value: Any) -> Any:
-    """Only year first: 01/02/2025 is a different day in different countries."""
-    if value is None or isinstance(value, dt.date):
-        return value.date() if isinstance(value, dt.datetime) else value
-    parts = re.fullmatch(r"(\d{4})[-/.]?(\d\d?)[-/.]?(\d\d?)", str(value).strip())
-    if not parts or len(str(value).strip()) < 8:
-        raise ValueError(f"write {value!r} as year-month-day, such as 2025-08-31")
-    return dt.date(*map(int, parts.groups()))
+    return None if value is None else parse_day(value)
 
 
 def _day_or_all(value: Any) -> Any:
@@ -78,6 +73,9 @@ class Settings(BaseModel):
     date: Annotated[dt.date | Literal["all"] | None, BeforeValidator(_day_or_all)] = Field(
         None, description="The day to show, or 'all' clear ones. Default: the latest clear one."
     )
+    exclude_dates: tuple[str, ...] = Field(
+        (), description="Leave out days, spans (FIRST..LAST) or overpasses (DAYTHH:MM)."
+    )
 
     catalog: Annotated[str, BeforeValidator(_text)] = Field(
         "earth-search",
@@ -85,7 +83,17 @@ class Settings(BaseModel):
     )
     collection: Text = Field(None, description="Default: the catalog's Sentinel-2 collection.")
     cloud_mask: Literal["auto", "scl", "s2cloudless", "none"] = Field(
-        "auto", description="The single-date mask. The test over time always runs too."
+        "auto",
+        description="What the cloud test starts from; none masks nothing at all.",
+    )
+    mark_cloud: Text = Field(
+        None, description="Your own cloud masks: dated polygons or rasters, or a folder of them."
+    )
+    mark_ground: Text = Field(
+        None, description="The same, for what is ground whatever it looks like."
+    )
+    cloudy_parts: Literal["fill", "empty"] = Field(
+        "fill", description="Fill them from the nearest clear dates, or leave them empty."
     )
     l1c_catalog: Text = Field(
         None, description="Where s2cloudless finds L1C scenes. Default: the same catalog."
@@ -110,6 +118,7 @@ class Settings(BaseModel):
         "s2superf-output", min_length=1, description="A folder, or an s3:// prefix."
     )
     products: tuple[Product, ...] = Field(PRODUCTS, description="The rasters to write.")
+    write_masks: bool = Field(False, description="Also write every date's mask, as classes.")
     crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
     overwrite: bool = Field(False, description="Replace results that already exist.")
 
@@ -118,6 +127,13 @@ class Settings(BaseModel):
         None, ge=1, le=1024, description="Worker processes. Default: one per GPU, or per CPU core."
     )
     scheduler: Text = Field(None, description="Use the dask cluster at this address.")
+
+    @field_validator("exclude_dates", mode="before")
+    @classmethod
+    def _moments(cls, value: Any) -> tuple[str, ...]:
+        if isinstance(value, str):  # a space before a time of day, or around "..", parts nothing
+            value = re.sub(r"\s+(?=\d\d:)", "T", re.sub(r"\s*\.\.\s*", "..", value))
+        return tuple(sorted({str(Moment.parse(one)) for one in _as_list(value) if one}))
 
     @field_validator("bands", mode="before")
     @classmethod
@@ -161,6 +177,10 @@ class Settings(BaseModel):
             raise ValueError(
                 f"--date {self.date} is outside the period {start} to {end}; change it or --end"
             )
+        if isinstance(self.date, dt.date) and any(
+            not moment.time and moment.first <= self.date <= moment.last for moment in self.excluded
+        ):
+            raise ValueError(f"--date {self.date} is among --exclude-dates; drop one of them")
         return self
 
     @classmethod
@@ -180,6 +200,10 @@ class Settings(BaseModel):
         """The first and last day, both included."""
         end = self.end or dt.datetime.now(dt.UTC).date()
         return self.start or end - relativedelta(months=self.months or 3), end
+
+    @property
+    def excluded(self) -> list[Moment]:
+        return [Moment.parse(text) for text in self.exclude_dates]
 
     @property
     def aoi_path(self) -> Path | None:

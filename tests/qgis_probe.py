@@ -51,10 +51,13 @@ project = QgsProject.instance()
 assert project.read(str(output / "s2superf.qgs"))
 tree = project.layerTreeRoot()
 layers = [node.layer() for node in tree.findLayers()]
-crs, extent = project.crs(), layers[1].extent()
-shown = [layer for layer in tree.checkedLayers() if isinstance(layer, QgsRasterLayer)]
+rasters = [layer for layer in layers if isinstance(layer, QgsRasterLayer)]
+crs, extent = project.crs(), rasters[0].extent()
+shown = [layer for layer in tree.checkedLayers() if layer is not layers[0]]
 render("project", shown, crs, extent)
 render("outline", layers[:1], crs, extent)
+for layer in rasters:
+    render(layer.name(), [layer], crs, extent)
 for day in sys.argv[3:]:
     render(f"on-{day}", shown, crs, extent, day)
 

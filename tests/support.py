@@ -18,7 +18,6 @@ from scipy import ndimage
 
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.cli import commands, given
-from s2superf.counts import from_counts
 from s2superf.grid import Box
 from s2superf.mosaic.cluster import WORKER_ENVIRONMENT
 from s2superf.settings import Settings
@@ -29,6 +28,7 @@ from s2superf.solve.fit import Frames
 from s2superf.solve.render import Recipe, Renderer, fit_tiles
 
 ROOT = Path(__file__).parents[1]
+FORMAT_1 = ROOT / "tests/data/format-1"  # written by release 0.1.0, from simulated scenes
 COMMAND = [sys.executable, "-m", "s2superf"]
 END = "2025-08-31"
 
@@ -91,8 +91,16 @@ def pixels(path):
         return file.read()
 
 
+def values(path):
+    """With the file's own scale and offset, and NaN for no data."""
+    with rasterio.open(path) as file:
+        return (
+            file.read(masked=True).astype(float).filled(np.nan) * file.scales[0] + file.offsets[0]
+        )
+
+
 def reflectance(item):
-    return from_counts(pixels(item.assets["reflectance"]))
+    return values(item.assets["reflectance"])
 
 
 def record(item):

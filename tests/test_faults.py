@@ -155,7 +155,9 @@ def test_a_truncated_checkpoint_is_solved_again(job, scheduler, finish, tmp_path
 def test_an_asset_that_fails_for_a_while(site, job, scheduler, finish, tmp_path):
     with gateway(site.catalog.parent) as server:
         remote = {"catalog": f"{server.url}/files/catalog.json"}
-        server.fault = lambda request: 503 if request.path.endswith("0616_L2A/nir.tif") else None
+        server.fault = lambda request: (
+            503 if request.path.endswith("0616T1030_L2A/nir.tif") else None
+        )
         with pytest.raises(s2superf.TransientError, match="nir asset"):
             s2superf.superresolve(**job | remote, scheduler=scheduler, output=tmp_path)
         assert json.loads((tmp_path / "last-run.json").read_text())["exit_code"] == 75

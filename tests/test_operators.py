@@ -66,8 +66,9 @@ def test_shares_sum_to_one_and_favour_the_first_clear_date(seed):
     )
     preference = torch.randperm(5)
     shares = date_shares(weights, preference)
-    assert torch.allclose(shares.sum(0), weights.amax(0), atol=1e-4)
-    assert (shares[weights == 0] == 0).all()
+    assert torch.allclose(shares.sum(0)[weights.amax(0) > 0], torch.ones(1), atol=1e-4)
+    assert (shares[preference[0]] >= weights[preference[0]] - 1e-6).all()
+    assert (shares[torch.nn.functional.max_pool2d(weights, 5, 1, 2) == 0] == 0).all()
     middles = (slice(None), 0, slice(8, None, 16), slice(8, None, 16))
     first_clear = preference[weights[preference][middles].argmax(0)]
     assert (shares[middles].argmax(0) == first_clear)[weights[middles].amax(0) > 0].all()

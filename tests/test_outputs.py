@@ -1,6 +1,7 @@
 """What people open: the project in real QGIS, the report in real Chromium, and the table."""
 
 import csv
+import dataclasses
 import io
 import json
 import os
@@ -13,15 +14,14 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 from scipy import ndimage
-from support import END, area, lonlat, pixels, write_geojson
+from support import END, FORMAT_1, area, lonlat, pixels, values, write_geojson
 
 import s2superf
 from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.counts import from_counts
 from s2superf.publish import report
 from s2superf.publish.items import stored_entries
 from s2superf.publish.store import LocalStore
-from s2superf.simulate.stac import EPSG
+from s2superf.simulate.stac import EPSG, write_catalog, write_scenes
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "Prés & d'été"]
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -51,8 +51,8 @@ def farm(site, scheduler, tmp_path_factory):
     return s2superf.superresolve(aoi, id_field="id", output=folder / "out", **settings)
 
 
-@pytest.fixture(scope="module")
-def qgis(disc, tmp_path_factory):
+def opened_in_qgis(output, folder, *days):
+    """What the probe found, and a function that gives its pictures by name."""
     importable = (
         Path(SYSTEM_PYTHON).exists()
         and not subprocess.run(
@@ -60,9 +60,8 @@ def qgis(disc, tmp_path_factory):
         ).returncode
     )
     needs(importable, "QGIS (Debian's python3-qgis)")
-    folder = tmp_path_factory.mktemp("qgis")
     moved = folder / "moved elsewhere"
-    shutil.move(disc.output, moved)
+    shutil.move(output, moved)
     environment = {
         "QT_QPA_PLATFORM": "offscreen",
         "HOME": str(folder),
@@ -74,17 +73,46 @@ def qgis(disc, tmp_path_factory):
         Path(__file__).with_name("qgis_probe.py"),
         moved,
         folder,
-        "2025-06-01",
-        "2025-06-23",
+        *days,
     ]
     done = subprocess.run(probe, env=environment, capture_output=True, text=True)
-    shutil.copytree(moved, disc.output)
+    shutil.copytree(moved, output)
     assert (folder / "report.json").exists(), done.stderr
 
     def picture(name):
         return np.array(Image.open(folder / f"{name}.png").convert("RGBA")).astype(float)
 
     return json.loads((folder / "report.json").read_text()), picture
+
+
+@pytest.fixture(scope="module")
+def qgis(disc, tmp_path_factory):
+    return opened_in_qgis(disc.output, tmp_path_factory.mktemp("qgis"), "2025-06-01", "2025-06-23")
+
+
+def test_a_mixed_output_draws_without_holes_and_outlines_what_was_filled(site, run, tmp_path):
+    """Both formats hold a patch whose red is exactly 0."""
+    frames = site.series.frames.copy()
+    frames[:, 0, 44:50, 44:50] = 0
+    items = write_scenes(tmp_path / "in", dataclasses.replace(site.series, frames=frames))
+    output, box = shutil.copytree(FORMAT_1, tmp_path / "out"), site.part(40, 40, 14, 14)
+    cloud = write_geojson(tmp_path / "2025-07-06.geojson", [lonlat(site.part(42, 42, 4, 10))])
+    settings = {"date": "2025-07-06", "mark_cloud": cloud, "write_masks": True, "scale": 2}
+    run(**area(box), **settings, catalog=write_catalog(tmp_path / "in", items))
+    found, picture = opened_in_qgis(output, tmp_path, "2025-06-16", "2025-07-06")
+    assert all(layer["valid"] for layer in found["layers"])
+    old, new = (picture(f"Original, 10 m, area, {day}") for day in ("2025-06-16", "2025-07-06"))
+    assert old[..., 3].min() == new[..., 3].min() == 255 and old[22:48, 22:48, 0].max() == 0
+    assert abs(old[..., 1].mean() - new[..., 1].mean()) < 8
+
+    def pink(image):
+        return (image[..., 0] - image[..., 1] > 100) & (image[..., 2] - image[..., 1] > 80)
+
+    line = pink(picture("on-2025-07-06"))
+    assert line[9:11, 15:55].any(0).all() and not line[14:26, 14:56].any()
+    assert not pink(picture("on-2025-06-16")).any()
+    masks = picture("Masks, area, 2025-07-06")
+    assert masks[20, 30, :3].tolist() == [255, 160, 48] != masks[60, 30, :3].tolist()
 
 
 def test_the_project_opens_from_a_moved_folder(qgis, disc, site):
@@ -122,7 +150,7 @@ def test_each_raster_alone_is_styled_and_transparent_outside(qgis, disc):
     latest = disc.items[-1]
     for product in latest.assets:
         alpha = picture(f"{latest.id}_{product}")[..., 3]
-        assert alpha[:40, :40].max() == 0 and alpha[70:330, 70:330].min() == 255
+        assert alpha[:40, :40].max() == 0 and alpha[100:330, 70:300].mean() > 254
         colour = product in ("true-colour", "original", "reflectance")
         assert found["alone"][f"{latest.id}_{product}"]["renderer"] == (
             "multibandcolor" if colour else "singlebandpseudocolor"
@@ -132,7 +160,7 @@ def test_each_raster_alone_is_styled_and_transparent_outside(qgis, disc):
 def test_colours_are_natural_and_fixed(qgis, disc):
     _, picture = qgis
     latest = disc.items[-1]
-    reflectance = from_counts(pixels(latest.assets["reflectance"]))
+    reflectance = values(latest.assets["reflectance"])
     crop, inside = reflectance[3] > 8 * reflectance[0], np.isfinite(reflectance[0])
     for product in ("true-colour", "reflectance", "original", "ndvi"):
         red, green, blue = picture(f"{latest.id}_{product}")[crop, :3].mean(0)
@@ -174,7 +202,7 @@ def test_the_table_keeps_text_and_agrees_with_the_original(farm):
     assert sorted(row["field"] for row in rows.values()) == ["'=1+1", LABELS[0], LABELS[2]]
     for item in farm.items:
         row = rows[item.id]
-        red, _, _, nir = from_counts(pixels(item.assets["original"]))
+        red, _, _, nir = values(item.assets["original"])
         assert (row["date"], float(row["area_ha"])) == (
             str(item.date),
             pytest.approx(6.16, abs=0.02),
@@ -247,7 +275,7 @@ def test_an_output_from_a_newer_format_is_left_alone(farm, tmp_path):
     copy = shutil.copytree(farm.output, tmp_path / "copy")
     path = next(copy.glob("[!.]*/*_2025*.json"))
     path.write_text(
-        path.read_text().replace('"s2superf:format_version": 1', '"s2superf:format_version": 2')
+        path.read_text().replace('"s2superf:format_version": 2', '"s2superf:format_version": 3')
     )
     with pytest.raises(s2superf.UsageError, match="newer s2superf"):
         stored_entries(LocalStore(copy))

@@ -1,5 +1,6 @@
 """Real scenes, recorded catalog answers and aerial photographs, from S2SUPERF_TEST_DATA."""
 
+import datetime as dt
 import json
 import os
 import sys
@@ -10,12 +11,12 @@ import pystac
 import pytest
 import torch
 from scipy import ndimage
-from support import ROOT, area, bicubic, pixels, record, reflectance, rms
+from support import ROOT, area, bicubic, pixels, record, reflectance, rms, values
 
 from s2superf.bands import BANDS, COARSE, FINE
 from s2superf.catalog.scenes import group_overpasses, parse_scene
 from s2superf.catalog.search import Catalog
-from s2superf.counts import from_counts
+from s2superf.counts import day_number
 from s2superf.grid import Box
 from s2superf.simulate.series import simulate_series
 from s2superf.solve.coarse import sharpen_coarse
@@ -23,6 +24,7 @@ from s2superf.solve.fast import FastOptions
 
 sys.path.append(str(ROOT))
 from benchmarks.ablation import photo_ground, score
+from benchmarks.filling import load_burst
 
 DATA = Path(os.environ.get("S2SUPERF_TEST_DATA", ""))
 pytestmark = pytest.mark.skipif(
@@ -58,8 +60,10 @@ def test_s2cloudless_tells_rengos_clear_date_from_its_cloudy_one(run):
         if date["mask"] == "s2cloudless"
     }
     assert list(masked) == ["07-06", "07-16"] and masked["07-06"] > 0.95 and masked["07-16"] < 0.5
-    cloud = from_counts(pixels(item.assets["original"]))[2] > 0.15
-    assert cloud.any() and reflectance(item)[2, 2::5, 2::5][cloud].mean() < 0.08
+    filled = pixels(item.assets["quality"])[1, 2::5, 2::5] != day_number(item.date)
+    cloud = values(item.assets["original"])[2] > 0.15
+    assert filled[cloud].mean() > 0.97  # the rest is roofs and the river's gravel
+    assert cloud.any() and np.median(reflectance(item)[2, 2::5, 2::5][cloud]) < 0.08
 
 
 def test_narrabeen_has_an_offset_two_orbits_and_no_mask(run):
@@ -69,6 +73,43 @@ def test_narrabeen_has_an_offset_two_orbits_and_no_mask(run):
     assert record(item)["level"] == "L1C" and record(item)["lattice_share"] == 1
     scenes = [parse_scene(item) for item in Catalog(str(catalog)).root.get_items(recursive=True)]
     assert len({overpass.orbit for overpass in group_overpasses(scenes)}) == 2
+
+
+def test_rengos_new_white_cover_is_shown_on_the_last_clear_date(run):
+    box = Box.around((331460, 6194000, 331760, 6194300))
+    (item,) = run(**area(box, 32719), catalog=DATA / "rengo/catalog.json").items
+    ours, original = reflectance(item)[:, 65:85, 65:85], values(item.assets["original"])
+    assert str(item.date) == "2025-08-25" and item.filled_share == 0 and ours[2].mean() > 0.15
+    assert ours.mean((1, 2)) == pytest.approx(original[:, 13:17, 13:17].mean((1, 2)), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("site", "start", "end", "clear", "cloudy"),
+    [
+        ("bolzano", "2022-06-01", "2022-06-30", "06-10 06-12 06-15 06-30", "06-02 06-05"),
+        ("okavango", "2017-06-01", "2017-08-31", "06-10 07-10 07-20 08-29", "07-30"),
+        ("flanders-west", "2018-02-01", "2018-04-30", "02-10 03-25 04-21", "03-05 04-16"),
+        ("flanders-west", "2018-08-01", "2018-10-31", "09-11 10-13 10-28", "08-14 09-08 09-13"),
+        ("narrabeen", "2022-05-01", "2022-07-31", "06-13 07-08 07-24", "05-19 06-19 07-18"),
+    ],
+)
+def test_real_dates_are_told_apart(site, start, end, clear, cloudy):
+    """Model-labelled from pictures. The clear ones hold light haze, snow, surf and harvests."""
+    burst = load_burst(DATA / site / "catalog.json", *map(dt.date.fromisoformat, (start, end)))
+    shares = burst.ground.sum((1, 2)) / burst.sky.any(0).sum()
+    by_day = {f"{time:%m-%d}": share for time, share in zip(burst.dates, shares, strict=True)}
+    assert min(by_day[day] for day in clear.split()) > 0.97
+    assert max(by_day[day] for day in cloudy.split()) < 0.5
+
+
+def test_bolzanos_hot_and_wrapped_pixels_do_not_show(run):
+    site = DATA / "bolzano"
+    (item,) = run(site / "aoi.geojson", catalog=site / "catalog.json", end="2022-06-30").items
+    ours = reflectance(item)
+    assert record(item)["data_share"] == 1 and 0 < item.filled_share < 0.02
+    assert np.nanmin(ours) > -0.02
+    glint = ours[:3, 140:190, 70:125]  # a roof that mirrors the sun, with wrapped values around it
+    assert np.ptp(glint, axis=0).max() < 0.3
 
 
 def test_the_20_m_bands_at_reduced_scale():

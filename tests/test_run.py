@@ -17,7 +17,7 @@ from support import END, area, bicubic, cli, lonlat, pixels, reflectance, rms, w
 
 import s2superf
 from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.counts import day_number, from_counts
+from s2superf.counts import day_number
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.instrument import coarse_truth, observe_coarse
 from s2superf.simulate.series import simulate_series
@@ -60,16 +60,16 @@ def test_the_command_gives_valid_cogs_and_a_portable_catalog(site, tmp_path):
         )
         assert file.descriptions == ("red", "green", "blue", "nir")
         assert (file.dtypes[0], file.nodata, file.scales[0], file.offsets[0]) == (
-            "uint16",
-            0,
+            "int16",
+            -32768,
             1e-4,
-            -0.1,
+            0,
         )
         assert file.colorinterp[0] == ColorInterp.red and ColorInterp.alpha not in file.colorinterp
         counts = file.read()
         assert float(file.tags(1)["STATISTICS_MEAN"]) == pytest.approx(counts[0].mean())
     baseline = bicubic(site.series.frames[7])[:, *box.within(site.box, 5)]
-    assert rms(from_counts(counts) - site.truth(7, box)) < 0.8 * rms(baseline - site.truth(7, box))
+    assert rms(counts / 1e4 - site.truth(7, box)) < 0.8 * rms(baseline - site.truth(7, box))
     assert [path.name for path in (moved / ".s2superf").iterdir()] in ([], ["lock"])
 
 
@@ -129,18 +129,17 @@ def test_a_point_target_lands_on_its_coordinates(point_target, run, scale):
 def test_wide_tall_and_tiny_areas_are_covered_exactly(site, run, shape):
     box = site.part(3, 5, *shape)
     (item,) = run(**area(box), scale=3).items
-    for path in item.assets.values():
+    for product, path in item.assets.items():
         with rasterio.open(path) as file:
-            assert (
-                tuple(file.bounds) == pytest.approx(box.outline.bounds) and file.read_masks().all()
-            )
+            assert tuple(file.bounds) == pytest.approx(box.outline.bounds)
+            assert file.read_masks().all() or product == "ndvi"  # which the pond has none of
     assert reflectance(item).shape == (4, 3 * shape[0], 3 * shape[1])
 
 
 def test_outside_the_outline_is_nodata_and_a_speck_is_not_lost(site, run, tmp_path):
     centre = site.box.outline.centroid
     (item,) = run(projected(centre.buffer(200), EPSG, LONLAT)).items
-    for product in ("reflectance", "true-colour", "ndvi", "quality", "uncertainty"):
+    for product in ("reflectance", "true-colour", "quality", "uncertainty"):
         with rasterio.open(item.assets[product]) as file:
             assert 4 * (file.read_masks(1) > 0).sum() == pytest.approx(np.pi * 200**2, rel=0.01)
     (speck,) = run(projected(centre.buffer(0.3), EPSG, LONLAT), output=tmp_path / "speck").items
@@ -197,7 +196,7 @@ def test_every_clear_date_keeps_its_own_state(site, run):
     assert dict(dataset.sizes) == {"time": 6, "y": 400, "x": 480} and dataset.nir.chunks
     assert dataset.rio.crs.to_epsg() == EPSG and dataset.rio.bounds() == box.outline.bounds
     assert np.allclose(dataset.nir[-1], reflectance(result.items[-1])[3], atol=1e-6)
-    assert -1 <= float(result.open(product="ndvi").ndvi.min()) < 0
+    assert 0.8 < float(result.open(product="ndvi").ndvi.max()) <= 1
 
 
 def test_the_20_m_bands_gain_edges_and_stay_true(site, run):

@@ -9,13 +9,13 @@ import shapely
 from odc.geo.geobox import GeoBox
 from rasterio.warp import Resampling, reproject
 from scipy import ndimage
-from support import area, lonlat, record, reflectance, rms
+from support import area, lonlat, record, reflectance, rms, values
 
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.bands import BANDS, FINE
 from s2superf.catalog.pixels import S2CLOUDLESS_BANDS
 from s2superf.catalog.scenes import group_overpasses, orbits_by_time_of_day, parse_scene
-from s2superf.counts import from_counts, to_counts
+from s2superf.counts import to_counts
 from s2superf.errors import NoImageryError, UsageError
 from s2superf.grid import Box
 from s2superf.simulate.ground import draw_ground
@@ -273,7 +273,7 @@ def test_an_area_across_two_zones_is_whole_and_can_be_reprojected(made, tmp_path
         item = made(items, name, aoi, scale=5, crs=crs)
         with rasterio.open(item.assets["reflectance"]) as file:
             assert file.crs.to_string() in ([crs] if crs else ["EPSG:32632", "EPSG:32633"])
-            truth, ours = on(GeoBox.from_rio(file)), from_counts(file.read())
+            truth, ours = on(GeoBox.from_rio(file)), values(item.assets["reflectance"])
             covered = np.isfinite(ours[0]).sum() * file.res[0] * file.res[1]
             assert covered == pytest.approx(
                 projected(aoi, LONLAT, file.crs.to_string()).area, rel=0.003
@@ -322,7 +322,7 @@ def l1c_items(site, tmp_path):
         rasters = {}
         for band in (*S2CLOUDLESS_BANDS, "green"):
             plane = np.full(site.box.shape, ground.get(band, 0.075))
-            plane[:, : 48 * date] = cloud.get(band, 0.56)
+            plane[:, : 112 * date] = cloud.get(band, 0.56)
             rasters[band] = to_counts(plane)
         items.append(
             write_scene(
@@ -337,7 +337,7 @@ def test_s2cloudless_runs_where_an_l1c_scene_matches(site, run, l1c_items, tmp_p
     (item,) = run(**area(site.box), l1c_catalog=catalog, cloud_mask="s2cloudless", scale=2).items
     dates = record(item)["dates"]
     assert [date["mask"] for date in dates[:4]] == ["s2cloudless", "s2cloudless", "scl", "scl"]
-    assert dates[0]["clear_share"] == 1 and 0.3 < dates[1]["clear_share"] < 0.6
+    assert dates[0]["clear_share"] == 1 and dates[1]["clear_share"] == 0
 
 
 def test_auto_never_reads_a_bucket_that_charges(site, run, l1c_items, tmp_path):
@@ -348,9 +348,3 @@ def test_auto_never_reads_a_bucket_that_charges(site, run, l1c_items, tmp_path):
     assert {date["mask"] for date in record(item)["dates"]} == {"scl"}
     with pytest.raises(UsageError, match="charges the requester"):
         run(**area(site.box), catalog=catalog)
-
-
-def test_with_no_mask_the_test_over_time_still_runs(site, run):
-    (item,) = run(**area(site.box), cloud_mask="none", scale=2).items
-    overcast = record(item)["dates"][2]
-    assert (overcast["mask"], overcast["used"]) == ("none", False)

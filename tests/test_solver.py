@@ -7,13 +7,15 @@ from scipy import ndimage
 from support import frames_of, gain_db, rms, sharpened
 
 from s2superf.bands import FINE
-from s2superf.burst.stack import Burst, usable_pixels
+from s2superf.burst.screening import screen
+from s2superf.burst.stack import Burst
 from s2superf.grid import Box
 from s2superf.mosaic.layers import solve_layers
 from s2superf.mosaic.tasks import Order
 from s2superf.simulate.ground import draw_ground, mottle
 from s2superf.simulate.instrument import Instrument
 from s2superf.simulate.series import simulate_series
+from s2superf.sky import Sky
 from s2superf.solve import render
 from s2superf.solve.batching import batch_size
 from s2superf.solve.fast import FastOptions, fit_fast
@@ -142,6 +144,16 @@ def test_uncertainty_grows_where_dates_are_few_cloudy_or_changing(series):
     assert growth(lambda frames: frames.values[0].copy_(frames.values[0].flip(-1))) > 1.1
 
 
+def test_a_filled_pixel_is_less_certain_the_older_its_fill(series):
+    frames = frames_of(series)
+    frames.weights[0, :, :40] = 0
+    recent, old = (
+        sharpened(frames._replace(days=(-gap, *range(9))))[0].deviation for gap in (1, 60)
+    )
+    assert (old / recent)[:, 20:170].median() > 1.4
+    assert torch.allclose(old[:, 220:], recent[:, 220:])
+
+
 @pytest.fixture(scope="module")
 def two_tiles(series):
     whole = frames_of(series)
@@ -159,14 +171,12 @@ def test_a_batch_gives_each_tiles_own_result(two_tiles):
 
 
 def test_tiles_with_different_clear_dates_share_a_batch(site):
-    frames = site.series.frames
-    clear = usable_pixels(frames, np.zeros(frames[:, 0].shape, bool))
-    clear[0, :, :60] = False
-    whole = Burst(
-        frames, clear, clear | True, tuple(site.series.times), (0,) * 9, Box(0, 0, 96, 112)
-    )
+    frames, times = site.series.frames.copy(), tuple(site.series.times)
+    sky, haze = screen(frames, np.zeros(frames[:, 0].shape, np.uint8), times, True, {})
+    sky[0, :, :60] = Sky.CLOUD
+    whole = Burst(frames, sky, haze, times, (0,) * 9, Box(0, 0, 96, 112))
     bursts = [whole.over(box) for box in (Box(0, 0, 96, 56), Box(0, 56, 96, 112))]
-    order, shown = Order(3, "fast", 0, FINE, False), [[7], [0, 5]]
+    order, shown = Order(3, "fast", 0, FINE, False, True, False), [[7], [0, 5]]
 
     def solved(tiles):
         chosen = [(bursts[n], bursts[n].grid.padded(-8), shown[n]) for n in tiles]

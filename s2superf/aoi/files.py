@@ -28,7 +28,8 @@ class Features:
     degrees_by_default: bool = False  # whether no CRS means longitude and latitude
 
 
-def read_features(path: Path, layer: str | None) -> Features:
+def read_features(path: Path, layer: str | None, role: str = "AOI") -> Features:
+    """`role` names the file in messages."""
     suffix = path.suffix.lower()
     if not path.is_file():
         raise UsageError(f"the AOI file {path} does not exist; check --aoi")
@@ -51,7 +52,7 @@ def read_features(path: Path, layer: str | None) -> Features:
         DataLayerError,
     ) as error:
         raise UsageError(
-            f"cannot read the AOI file {path.name}; export it again ({error})"
+            f"cannot read the {role} file {path.name}; export it again ({error})"
         ) from None
 
 

@@ -1,190 +1,115 @@
-"""Find cloud, haze and shadow by comparing each date with the others.
+"""Find cloud, haze and shadow. A pixel is ground unless there is evidence of one of them.
 
+Differing from the other dates only makes a patch a suspect; docs/clouds.md gives the reasoning.
 The tests look about `CONTEXT` pixels far, so a mask hardly depends on how an area is tiled.
-They work on 20 m cells, which also hides the dates' small misalignments.
 """
 
+from typing import NamedTuple
+
 import numpy as np
-from scipy import ndimage
+
+from s2superf.burst.cells import WIDE, box, doubled, grown, mean_around, pooled
+from s2superf.burst.patches import Patches
+from s2superf.burst.suspects import EVEN_HAZE, VEIL, Cells, Comparison
+from s2superf.burst.white import hidden_white, surf_zone
+from s2superf.burst.witnesses import credibility, expectations, usual_ground
+from s2superf.sky import Hint, Sky
 
 CONTEXT = 40  # 10 m pixels
-RED, GREEN, BLUE, NIR = range(4)
-WIDE = 21  # cells: the neighbourhood in which a date counts as cloudy or clean
-WITHIN_DATE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
+
+DIMMED = 0.6  # with less of its contrast left, the lasting texture is seen through something
+STORMY = 0.02  # the share of weather within 400 m that settles a doubt
+SKIRTED = 0.3  # the share of a hazy stretch that is weather, beyond which all of it is
+AMID = 0.6  # the share of weather around a gap, beyond which the gap is veiled or shaded too
+MARGIN = 2  # cells around weather, which its faint fringe reaches
+FLAGGED_WITNESS = 0.05  # the weight of a date where the single-date mask objects to it
 
 
-def clear_sky(frames: np.ndarray, flagged: np.ndarray) -> np.ndarray:
-    """Where each date shows the ground: bool (date, row, column).
+class Weather(NamedTuple):
+    sky: np.ndarray  # (date, row, column) `Sky` classes
+    haze: np.ndarray  # (date, row, column) how far blue lies evenly above the other dates
 
-    `frames` is (date, band, row, column) reflectance in time order and with even sides, NaN
-    where there is no data; its first bands are red, green, blue and NIR. `flagged` is
-    (date, row, column), True where a single-date mask such as SCL objects.
+
+def find_weather(frames: np.ndarray, hints: np.ndarray, days: np.ndarray) -> Weather:
+    """`frames` is (date, band, row, column) reflectance in time order, with even sides.
+
+    Its bands are red, green, blue and NIR, and NaN is no data. `hints` is (date, row, column),
+    and `days` (date,) counts from any origin.
     """
-    present = np.isfinite(frames[:, :4]).all(1)
-    count = _cell_sums(present.astype(np.float32))
-    cells = _cell_sums(np.where(present[:, None], frames[:, :4], 0)) / count.clip(1)[:, None]
-    seen = count > 0
-    flags = seen & (_cell_sums(flagged.astype(np.uint8)) > 0)
-    flags &= ~_recurring(flags, seen, share=0.5, times=2)  # bright roofs
-    flags |= _always_overcast(cells, seen)
-    flags &= ~_never_changes(cells, seen, flags)  # salt pans, seas of greenhouses
+    present = np.isfinite(frames).all(1)
+    frames = np.where(present[:, None], frames, np.float32(0))
+    count = pooled(present)
+    images, seen = pooled(frames) / count.clip(1)[:, None], count > 0
+    flagged, snow = (seen & (pooled(hint) > 0) for hint in (hints >= Hint.THIN, hints == Hint.SNOW))
 
-    obvious = flags | _opened(seen & _thick(cells, seen))
-    candidates = seen & ~obvious
-    usual = _usual(cells, candidates, _share(obvious, seen))
-    # Hazy dates bias the first guess of the usual ground, so guess again without them.
-    hazy = seen & (_box(_whitening(cells, usual).clip(-0.02, 0.02), 11) > 0.006)
-    usual = _usual(cells, candidates, _share(obvious | hazy, seen))
+    usual = usual_ground(images, seen, flagged)
+    hidden = hidden_white(images, seen, usual) & ~snow
+    credible = credibility(images, seen, usual) * ~hidden
+    # A flag is lifted on the word of one unflagged date, or of two flagged ones: a bright roof.
+    votes = (credible > 0.01) * np.where(flagged, np.uint16(1), np.uint16(2))
+    unvouched = flagged & (votes.sum(0) - votes < 2)
+    weights = (
+        doubled(credible * np.where(flagged, np.float32(FLAGGED_WITNESS), np.float32(1))) * present
+    )
+    surf = surf_zone(images, seen, usual)
 
-    lasting = _lasting(cells, usual, candidates)
-    whitening = np.where(seen, _whitening(cells, usual), 0)
-    haze = whitening / (0.009 + 0.05 * usual[BLUE].clip(0))
-    near = _share(obvious & ~_shore(usual), seen) > 0.05
-    cloud = flags | _patches(haze, cells[:, BLUE] - usual[BLUE], seen, lasting, near, thick=6)
-    cloud |= near & ~lasting & (_box(haze, 3) > 2)  # puffs too small to have a shape
-    cloud &= ~(_recurring(cloud, seen, share=0.15, times=3) & _shore(usual))  # surf
-
-    darkening = (usual[NIR] - cells[:, NIR]) / (usual[NIR].clip(0) + 0.02)
-    shade = np.where(seen, _shadow_score(cells, usual, darkening), 0)
-    land = seen & (usual[NIR] > 0.06)  # a shadow seems to end sharply where water begins
-    cloud |= _patches(shade, darkening, land, lasting, _share(cloud, seen) > 0.02)
-    # Rims, and what lies between close clouds, are veiled or shaded as well.
-    spoilt = (_box(cloud, 5) > 0.07) | (_share(cloud, seen) > 0.6)
-    return present & ~spoilt.repeat(2, 1).repeat(2, 2)
+    sky, haze = np.zeros(seen.shape, np.uint8), np.zeros(seen.shape, np.float32)
+    for date, expected in enumerate(expectations(frames, weights, days, usual)):
+        frame = np.where(present[date], frames[date], expected.image)
+        own = Cells(images[date], seen[date], flagged[date], snow[date])
+        comparison = Comparison(frame, own, expected, usual, surf)
+        sky[date], haze[date] = _verdict(comparison, hidden[date], unvouched[date]), comparison.haze
+    return Weather(doubled(sky) * present, doubled(haze))
 
 
-def _thick(cells: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Far whiter than the darker dates."""
-    ranked = np.argsort(np.where(seen, cells[:, BLUE], np.inf), axis=0)
-    # The very darkest date may be a shadow, so take the second where there are enough.
-    dark_date = np.take_along_axis(ranked, (seen.sum(0) >= 6)[None].astype(int), 0)
-    dark = np.take_along_axis(cells, dark_date[:, None], 0)[0]
-    return _whitening(cells, dark, redness=1.3) > 0.05 + 0.3 * dark[BLUE]
+def _verdict(date: Comparison, hidden: np.ndarray, unvouched: np.ndarray) -> np.ndarray:
+    seen = date.own.seen
+    whiter = date.whiter()
+    cloud = hidden | whiter.soft()
+    darker = date.darker(cloud)
+    shadow = darker.soft()
+    sharp = whiter.sharp(whiter.plain | whiter.strong) | darker.sharp(darker.plain)
+    # Thin cloud shades what it lights up, so it may change no colour but still dull it.
+    haze = seen & ~sharp & (date.contrast(date.land & ~sharp) < DIMMED)
+
+    # Weather seldom comes alone. Twice, to follow it through a field of thin puffs.
+    for _ in range(2):
+        stormy = mean_around(cloud | shadow | haze, seen, 2 * WIDE - 1) > STORMY
+        if stormy.any():
+            sharp |= whiter.sharp(stormy) | darker.sharp(stormy)
+            cloud |= stormy & whiter.mask & ~sharp
+            shadow |= stormy & darker.mask & ~sharp
+            haze |= _skirts(date, cloud | shadow | haze, sharp, stormy)
+    if cloud.any():
+        shadow |= date.blots(~(cloud | haze | grown(sharp, 1)) & grown(cloud, WIDE // 2))
+    weather = cloud | shadow | haze | (unvouched & ~sharp)
+    classes = {
+        Sky.CLOUD: cloud & (date.white > 2 * EVEN_HAZE),
+        Sky.SHADOW: shadow,
+        Sky.HAZE: cloud | haze,
+        Sky.FLAGGED: weather,
+        Sky.NEAR_WEATHER: _surroundings(weather, sharp, seen),
+        Sky.NEW_GROUND: whiter.plain | darker.plain | (whiter.strong & whiter.mask),
+    }
+    return np.select(list(classes.values()), list(classes), Sky.GROUND)
 
 
-def _recurring(spots: np.ndarray, seen: np.ndarray, share: float, times: int) -> np.ndarray:
-    """Places that stand out amid clear ground on many dates, on those dates."""
-    amid_clear = seen & (_share(spots, seen) < 0.45)
-    repeats = (spots & amid_clear).sum(0)
-    often = (repeats >= times) & (repeats >= share * amid_clear.sum(0))
-    return amid_clear & (_box(often, 5) > 0.01)
-
-
-def _always_overcast(cells: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Wide areas that are white on every date, with no pattern in common: no date shows ground."""
-    white = ((cells[:, :NIR].min(1) > 0.3) | ~seen).all(0) & seen.any(0)
-    wide = white & (_share(white, seen.max(0)) > 0.6)
-    if not wide.any():
-        return np.zeros_like(seen)
-    texture = (cells[:, BLUE] - _box(cells[:, BLUE], 5)) * (_box(seen, 5) > 0.99)
-    texture /= np.sqrt(_box(texture**2, WIDE).clip(1e-10))
-    others = texture.sum(0) - texture
-    correlation = _box(texture * others, WIDE) / np.sqrt(_box(others**2, WIDE).clip(1e-10))
-    return seen & wide & (correlation < 0.6)
-
-
-def _never_changes(cells: np.ndarray, seen: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    """Places flagged on every date, on the dates that look just like several others."""
-    darkest = np.where(seen[:, None], cells, np.inf).min(0)
-    alike = seen & (np.abs(cells - darkest) < 0.01 + 0.08 * darkest).all(1)
-    alike &= _box(alike | ~flags, 11) > 0.8  # clouds match each other only in patches
-    steady = (alike.sum(0) >= 3) & (flags == seen).all(0)
-    return alike & (_box(steady, 5) > 0.3)
-
-
-def _shore(usual: np.ndarray) -> np.ndarray:
-    water = _box(usual[NIR] < usual[GREEN], WIDE)
-    return (water > 0.1) & (water < 0.99)
-
-
-def _usual(cells: np.ndarray, candidates: np.ndarray, cloudiness: np.ndarray) -> np.ndarray:
-    """(band, row, column): the median over dates, in favour of those with clean surroundings."""
-    weights = candidates * (1.05 - cloudiness) ** 4
-    order = np.argsort(cells, axis=0)
-    running = np.take_along_axis(weights[:, None], order, 0).cumsum(0)
-    middle = (running < running[-1] / 2).sum(0, keepdims=True)
-    return np.take_along_axis(cells, np.take_along_axis(order, middle, 0), 0)[0]
-
-
-def _whitening(cells: np.ndarray, ground: np.ndarray, redness: float = 1.1) -> np.ndarray:
-    """The rise in blue, less what speaks for a change on the ground.
-
-    Bared or dried soil gains far more red than blue, and muddy water stays dark in NIR.
-    """
-    change = cells - ground
-    not_soil = change[:, BLUE] - 1.2 * (change[:, RED] - redness * change[:, BLUE]).clip(0)
-    return np.minimum(not_soil, change[:, NIR] + (ground[NIR] - 0.05).clip(0))
-
-
-def _shadow_score(cells: np.ndarray, usual: np.ndarray, darkening: np.ndarray) -> np.ndarray:
-    """Darker in NIR and, under any haze, in red too; a harvest brightens the red."""
-    haze = (cells[:, BLUE] - usual[BLUE]).clip(0)
-    red = (usual[RED] - cells[:, RED] + haze) / (usual[RED].clip(0) + 0.02)
-    return np.minimum(darkening / 0.14, red / 0.04)
-
-
-def _lasting(cells: np.ndarray, usual: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Where the previous or next candidate date looks the same: the ground itself changed."""
-    emphasis = np.array([1, 1, 2, 0.5], np.float32)[:, None, None]
-    nearest = np.full(candidates.shape, np.inf, np.float32)
-    for order in (range(len(cells)), reversed(range(len(cells)))):
-        neighbour = np.full_like(usual, 9)
-        for date in order:
-            distance = np.abs((cells[date] - neighbour) * emphasis).sum(0)
-            nearest[date] = np.minimum(nearest[date], distance)
-            neighbour = np.where(candidates[date], cells[date], neighbour)
-    unusual = np.abs((cells - usual) * emphasis).sum(1)
-    return candidates & (_box(nearest, 3) < 0.35 * _box(unusual, 3))
-
-
-def _patches(
-    score: np.ndarray,
-    change: np.ndarray,
-    seen: np.ndarray,
-    lasting: np.ndarray,
-    suspect: np.ndarray,
-    thick: float = np.inf,
+def _skirts(
+    date: Comparison, weather: np.ndarray, sharp: np.ndarray, stormy: np.ndarray
 ) -> np.ndarray:
-    """Connected patches that score over 1 and look like weather rather than a field.
-
-    Such a patch fades out at its edge, where a field's border takes the whole `change` within
-    a cell or two. Sharp ones count if they reach `thick`, or lie in a `suspect` area.
-    """
-    above = _opened(_box(score.clip(-1, 2), 3) > 1)
-    labels, count = ndimage.label(_box(above, 5) > 0.01, WITHIN_DATE)
-
-    def totals(image: np.ndarray) -> np.ndarray:
-        return np.bincount(labels.ravel(), image.ravel(), count + 1) + 1e-12
-
-    inward = np.array(np.gradient(above.astype(np.float32), axis=(1, 2))) * (_box(seen, 5) > 0.99)
-    rim = np.hypot(*inward)
-    rise = (inward * np.gradient(change, axis=(1, 2))).sum(0).clip(0) / (rim + 1e-6)
-    amount = change.clip(0) * above
-    height = totals(amount**2) / totals(amount)
-    abruptness = np.sqrt(totals(rim * rise**2) / (totals(rim) + 1)) / height
-    core = ndimage.minimum_filter(score * ~lasting, 3, axes=(1, 2))
-    size = totals(above)
-    weather = (abruptness < 0.28) & (totals(core > 2) >= np.maximum(4, 0.09 * size))
-    # Beyond some 50 ha, a patch needs less other proof the wider it is.
-    weather |= (size >= 1200) & (abruptness < np.interp(size, (1200, 3000), (0.31, 0.37)))
-    weather &= totals(above & lasting) < 0.3 * size
-    weather |= (totals(core > thick) >= 1) | (totals(above & suspect) >= 1)
-    return above & ~lasting & weather[labels]
+    """Haze that hangs together with weather is neither light nor even, and nor are puffs."""
+    lifted = date.own.seen & ~grown(sharp, 1) & (box(date.white, 3) > 2 * VEIL)
+    patches = Patches(lifted | weather)
+    # On water nothing else tells thin cloud from glint, so the land beside it speaks for it.
+    share = np.maximum(patches.mean(weather), patches.mean(weather, patches.mask & date.land))
+    return (lifted & (share > SKIRTED)) | date.puffs(lifted & stormy & ~weather)
 
 
-def _cell_sums(image: np.ndarray) -> np.ndarray:
-    rows = image[..., ::2, :] + image[..., 1::2, :]
-    return rows[..., ::2] + rows[..., 1::2]
-
-
-def _box(image: np.ndarray, side: int) -> np.ndarray:
-    return ndimage.uniform_filter(image.astype(np.float32), side, axes=(-2, -1))
-
-
-def _share(mask: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    return (_box(mask, WIDE) / _box(seen, WIDE).clip(1e-3)).clip(0, 1)
-
-
-def _opened(mask: np.ndarray) -> np.ndarray:
-    """Without specks under 60 m wide."""
-    return _box(_box(mask, 3) > 0.99, 3) > 0.01
+def _surroundings(weather: np.ndarray, sharp: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """The rims of weather and the gaps in it, where even a sharp patch is not to be trusted."""
+    if not weather.any():
+        return weather
+    near = grown(weather, MARGIN)
+    near |= mean_around(near, seen & ~sharp) > AMID
+    things = Patches(sharp)
+    return np.where(sharp, things.mean(near, seen & ~sharp) > AMID, near)

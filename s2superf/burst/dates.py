@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from s2superf.errors import NoImageryError
+from s2superf.sky import Sky, shows_ground
 
 MIN_DATES = 3
 USABLE = 0.1  # shares of a field that must be clear
@@ -20,31 +21,36 @@ class Coverage:
     """Pixels of one field, counted per overpass."""
 
     ever_covered: int
-    covered: np.ndarray
-    clear: np.ndarray
+    classes: np.ndarray  # (date, `Sky` class)
 
     @classmethod
-    def count(cls, inside: np.ndarray, covered: np.ndarray, clear: np.ndarray) -> "Coverage":
-        """From masks: `inside` is (row, column), the others (date, row, column)."""
-        covered, clear = covered[:, inside], clear[:, inside]
-        return cls(int(covered.any(0).sum()), covered.sum(1), clear.sum(1))
+    def count(cls, sky: np.ndarray) -> "Coverage":
+        """`sky` is (date, pixel)."""
+        classes = np.array([np.bincount(own, minlength=len(Sky)) for own in sky])
+        return cls(int(sky.any(0).sum()), classes)
 
     def __add__(self, other: "Coverage") -> "Coverage":
-        return Coverage(
-            self.ever_covered + other.ever_covered,
-            self.covered + other.covered,
-            self.clear + other.clear,
-        )
+        return Coverage(self.ever_covered + other.ever_covered, self.classes + other.classes)
 
     def placed(self, positions: list[int], count: int) -> "Coverage":
         """Within a longer series of `count` overpasses, of which these are at `positions`."""
-        covered, clear = np.zeros((2, count), int)
-        covered[positions], clear[positions] = self.covered, self.clear
-        return Coverage(self.ever_covered, covered, clear)
+        classes = np.zeros((count, len(Sky)), int)
+        classes[positions] = self.classes
+        return Coverage(self.ever_covered, classes)
+
+    def obstacle(self, date: int) -> Sky:
+        """What mostly hides the ground on that date."""
+        causes = [sky for sky in Sky if sky >= Sky.CLOUD and sky != Sky.NEAR_WEATHER]
+        return max([Sky.NO_DATA, *causes], key=lambda sky: self.classes[date, sky] * (sky > 0))
+
+    @property
+    def covered(self) -> np.ndarray:
+        return np.asarray(self.classes[:, Sky.GROUND :].sum(1))
 
     @property
     def clear_share(self) -> np.ndarray:
-        return self.clear / max(1, self.ever_covered)
+        clear = self.classes[:, shows_ground(np.array(Sky))].sum(1)
+        return np.asarray(clear / max(1, self.ever_covered))
 
 
 def usable_days(times: Sequence[dt.datetime], coverage: Coverage) -> set[dt.date]:

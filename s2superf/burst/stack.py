@@ -1,18 +1,18 @@
 """Stack a tile's overpasses into a burst."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from s2superf.bands import FINE
-from s2superf.burst.clouds import clear_sky
-from s2superf.catalog.pixels import FLAGGED, Pixels
+from s2superf.burst.defects import IMPOSSIBLE
+from s2superf.burst.screening import screen
+from s2superf.catalog.pixels import Pixels
 from s2superf.counts import from_counts
 from s2superf.grid import Box
+from s2superf.sky import shows_ground
 
 # Neighbouring granules overlap by some 980 pixels, and each has its own atmospheric correction.
 GRANULE_BLEND = 490  # pixels
@@ -23,12 +23,17 @@ class Burst:
     """A tile's series on the native 10 m grid, with one frame per overpass."""
 
     frames: np.ndarray  # (date, band, row, column) reflectance, NaN without data; 20 m bands repeat
-    weights: np.ndarray  # (date, row, column) True where the ground is seen
-    covered: np.ndarray  # (date, row, column) True where there is data, even if only cloud
+    sky: np.ndarray  # (date, row, column) `Sky` classes
+    haze: np.ndarray  # (date, row, column) how far blue lies evenly above the other dates
     dates: tuple[dt.datetime, ...]
     orbits: tuple[int, ...]
     grid: Box
     unreadable: tuple[str, ...] = ()  # scenes left out
+
+    @property
+    def ground(self) -> np.ndarray:
+        """(date, row, column): True where the ground is seen."""
+        return shows_ground(self.sky)
 
     def over(self, box: Box) -> "Burst":
         """A copy on another part of the grid, without data where this one ends."""
@@ -42,8 +47,8 @@ class Burst:
         return replace(
             self,
             frames=moved(self.frames, np.nan),
-            weights=moved(self.weights, 0),
-            covered=moved(self.covered, 0),
+            sky=moved(self.sky, 0),
+            haze=moved(self.haze, 0),
             grid=box,
         )
 
@@ -72,7 +77,7 @@ def cut_piece(
         granule,
         {
             places[index]: Pixels(
-                cut(pixels.state), tuple(map(cut, pixels.bands)), pixels.unreadable
+                cut(pixels.hints), tuple(map(cut, pixels.bands)), pixels.unreadable
             )
             for index, pixels in chunk.items()
             if index in places
@@ -87,46 +92,34 @@ def stack_pieces(
     dates: tuple[dt.datetime, ...],
     orbits: tuple[int, ...],
     band_count: int,
+    find_clouds: bool,
+    marks: Mapping[int, np.ndarray],
 ) -> Burst:
-    """Merge the pieces over `context`, judge the clouds there, and keep `window`."""
+    """Merge the pieces over `context`, screen them there, and keep `window`.
+
+    `marks` has the user's own classes over `context`, by position in the burst.
+    """
     total = np.zeros((len(dates), band_count, *context.shape), np.float32)
     weight = np.zeros_like(total)
-    covered = np.zeros((len(dates), *context.shape), bool)
-    flagged = np.zeros_like(covered)
+    hints = np.zeros((len(dates), *context.shape), np.uint8)
     for piece in pieces:
         rows, columns = piece.box.within(context)
         blend = _granule_weight(piece.box, piece.granule)
         for index, pixels in piece.overpasses.items():
-            covered[index, rows, columns] |= pixels.state > 0
-            flagged[index, rows, columns] |= pixels.state == FLAGGED
+            hints[index, rows, columns] = np.maximum(hints[index, rows, columns], pixels.hints)
             if pixels.bands:
-                counts = np.stack(pixels.bands)
-                share = blend * ((counts > 0) & (pixels.state > 0))
-                total[index, :, rows, columns] += share * np.nan_to_num(from_counts(counts))
+                values = from_counts(np.stack(pixels.bands))
+                # An impossible value must neither taint its neighbour granule's nor get lost.
+                sound = (values <= IMPOSSIBLE) + np.float32(1e-12) * (values > IMPOSSIBLE)
+                share = blend * (pixels.hints > 0) * sound
+                total[index, :, rows, columns] += share * np.nan_to_num(values)
                 weight[index, :, rows, columns] += share
     frames = np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
     left_out = {
         name for piece in pieces for p in piece.overpasses.values() for name in p.unreadable
     }
-    usable = usable_pixels(frames, flagged)
-    return Burst(frames, usable, covered, dates, orbits, context, tuple(sorted(left_out))).over(
-        window
-    )
-
-
-def usable_pixels(frames: np.ndarray, flagged: np.ndarray) -> np.ndarray:
-    """(date, row, column): clear, and away from a swath's ragged edge where other dates allow."""
-    present = np.isfinite(frames[:, : len(FINE)]).all(1)
-    read = present.any((1, 2))
-    clear = np.zeros_like(present)
-    if read.any():
-        clear[read] = clear_sky(frames[read], flagged[read])
-    for date in np.flatnonzero(read & ~present.all((1, 2))):
-        # Single dead pixels have no edge effects, and nor has the end of a cropped series.
-        gaps = ndimage.minimum_filter(~present[date] & present.any(0), 3)
-        rim = ndimage.maximum_filter(gaps, 7)
-        clear[date] &= ~(rim & (clear.sum(0) > 1))
-    return clear
+    sky, haze = screen(frames, hints, dates, find_clouds, marks)
+    return Burst(frames, sky, haze, dates, orbits, context, tuple(sorted(left_out))).over(window)
 
 
 def _granule_weight(box: Box, granule: Box) -> np.ndarray:

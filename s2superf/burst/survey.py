@@ -31,9 +31,7 @@ def look_at(
             continue
         grid, (rows, columns) = box.geobox(epsg), box.within(burst.grid)
         inside = rasterize([shape], box.shape, transform=grid.transform, all_touched=True) > 0
-        coverage = Coverage.count(
-            inside, burst.covered[:, rows, columns], burst.weights[:, rows, columns]
-        )
+        coverage = Coverage.count(burst.sky[:, rows, columns][:, inside])
         view = box.padded(8) & burst.grid
         step = -(-max(view.shape) // THUMBNAIL)
         rgb = burst.frames[:, :3, *view.within(burst.grid)][..., ::step, ::step]

@@ -13,9 +13,8 @@ from s2superf.bands import BANDS, FINE
 from s2superf.catalog.access import UnreadableError, with_asset
 from s2superf.catalog.scenes import Scene
 from s2superf.counts import to_counts
+from s2superf.sky import Hint, scl_hints
 
-ABSENT, FLAGGED, UNFLAGGED = range(3)
-SCL_SPOILT = (1, 3, 8, 9, 10)  # defective, cloud shadow, cloud (two grades), cirrus
 # The model's input, in its order.
 S2CLOUDLESS_BANDS = (
     "coastal",
@@ -35,8 +34,8 @@ MASK_CELL = 8  # s2cloudless runs on cells of this many pixels, so windows come 
 class Pixels(NamedTuple):
     """One overpass in one window."""
 
-    state: np.ndarray  # (row, column) ABSENT, FLAGGED or UNFLAGGED by the single-date mask
-    bands: tuple[np.ndarray, ...]  # counts, each on its own grid; none if all was flagged
+    hints: np.ndarray  # (row, column) the single-date mask's `Hint`s
+    bands: tuple[np.ndarray, ...]  # counts, each on its own grid; none if all is cloud
     unreadable: tuple[str, ...] = ()  # the scenes left out
 
 
@@ -45,11 +44,16 @@ def read_window(
     overpasses: dict[int, tuple[Scene, ...]],
     bands: tuple[str, ...],
     skip_unreadable: bool,
+    despite_cloud: frozenset[int] = frozenset(),
 ) -> dict[int, Pixels]:
-    """`window` lies on the scenes' own 10 m grid. Each overpass lists its newest scene first."""
+    """`window` lies on the scenes' own 10 m grid. Each overpass lists its newest scene first.
+
+    An overpass whose mask shows only cloud is not read, unless it is in `despite_cloud`.
+    """
     with ThreadPoolExecutor(8) as pool:
         reads = pool.map(
-            lambda scenes: _merged(window, scenes, bands, skip_unreadable), overpasses.values()
+            lambda n: _merged(window, overpasses[n], bands, skip_unreadable, n in despite_cloud),
+            overpasses,
         )
         return dict(zip(overpasses, reads, strict=True))
 
@@ -64,36 +68,36 @@ def read_reflectance(
 
 
 def _merged(
-    window: GeoBox, scenes: tuple[Scene, ...], bands: tuple[str, ...], skip: bool
+    window: GeoBox, scenes: tuple[Scene, ...], bands: tuple[str, ...], skip: bool, always: bool
 ) -> Pixels:
     """Older processings and the other parts of a split datastrip only fill holes."""
     merged = Pixels(np.zeros(window.shape.yx, np.uint8), ())
     for scene in scenes:
-        if merged.state.all():
+        if merged.hints.all():
             break
         if not scene.footprint.buffer(500).intersects(window.extent.geom):
             continue
         try:
-            new = _scene_pixels(scene, window, bands)
+            new = _scene_pixels(scene, window, bands, always)
         except UnreadableError:
             if not skip:
                 raise
             merged = merged._replace(unreadable=(*merged.unreadable, scene.id))
             continue
-        holes = merged.state == ABSENT
+        holes = merged.hints == Hint.ABSENT
         old = merged.bands or [np.zeros_like(band) for band in new.bands]
         filled = [
             np.where(holes[:: len(holes) // len(ours), :: len(holes) // len(ours)], theirs, ours)
             for ours, theirs in zip(old, new.bands or old, strict=True)
         ]
-        merged = Pixels(np.where(holes, new.state, merged.state), tuple(filled), merged.unreadable)
+        merged = Pixels(np.where(holes, new.hints, merged.hints), tuple(filled), merged.unreadable)
     return merged
 
 
-def _scene_pixels(scene: Scene, window: GeoBox, bands: tuple[str, ...]) -> Pixels:
-    state = _single_date_mask(scene, window)
-    if not (state == UNFLAGGED).any():
-        return Pixels(state, ())
+def _scene_pixels(scene: Scene, window: GeoBox, bands: tuple[str, ...], always: bool) -> Pixels:
+    hints = _single_date_mask(scene, window)
+    if not (always or ((hints > Hint.ABSENT) & (hints < Hint.CLOUD)).any()):
+        return Pixels(hints, ())
     grids = (window.zoom_out(BANDS[band].metres // 10) for band in bands)
     counts = [
         to_counts(read_reflectance(scene, band, grid))
@@ -101,21 +105,18 @@ def _scene_pixels(scene: Scene, window: GeoBox, bands: tuple[str, ...]) -> Pixel
     ]
     present = np.all(counts[: len(FINE)], axis=0)
     # The mask's own nodata must not hide pixels that every band has.
-    return Pixels(
-        np.where(state == ABSENT, UNFLAGGED, state).astype(np.uint8) * present, tuple(counts)
-    )
+    return Pixels(hints.clip(Hint.NONE.value) * present, tuple(counts))
 
 
 def _single_date_mask(scene: Scene, window: GeoBox) -> np.ndarray:
     if scene.mask == "scl":
-        classes = _read(scene, "scl", window.zoom_out(2), "nearest")
-        cell, known, cloudy = 2, classes > 0, np.isin(classes, SCL_SPOILT)
+        cell, hints = 2, scl_hints(_read(scene, "scl", window.zoom_out(2), "nearest"))
     elif scene.l1c is not None:
-        cell, (known, cloudy) = MASK_CELL, _s2cloudless(scene.l1c, window.zoom_out(MASK_CELL))
+        known, cloudy = _s2cloudless(scene.l1c, window.zoom_out(MASK_CELL))
+        cell, hints = MASK_CELL, (np.where(cloudy, Hint.CLOUD, Hint.NONE) * known).astype(np.uint8)
     else:
-        return np.full(window.shape.yx, UNFLAGGED, np.uint8)
-    state = (np.where(cloudy, FLAGGED, UNFLAGGED) * known).astype(np.uint8)
-    return state.repeat(cell, 0).repeat(cell, 1)
+        return np.full(window.shape.yx, Hint.NONE, np.uint8)
+    return hints.repeat(cell, 0).repeat(cell, 1)
 
 
 def _s2cloudless(l1c: Scene, grid: GeoBox) -> tuple[np.ndarray, np.ndarray]:

@@ -1,15 +1,18 @@
 """The series of a job: its overpasses, each scene with its cloud mask."""
 
+import datetime as dt
 import logging
+from collections.abc import Iterable
 from dataclasses import replace
 
 import shapely
 
 from s2superf.catalog.access import obstacle
 from s2superf.catalog.pixels import S2CLOUDLESS_BANDS
-from s2superf.catalog.scenes import Scene, same_overpass
+from s2superf.catalog.scenes import Scene, group_overpasses, same_overpass
 from s2superf.catalog.search import Catalog, Period
 from s2superf.errors import NoImageryError, UsageError
+from s2superf.moments import Moment
 from s2superf.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -19,7 +22,10 @@ def find_scenes(settings: Settings, shapes: list[shapely.Geometry], period: Peri
     """Search, and refuse early what could not be read. No pixel is touched."""
     catalog = Catalog(settings.catalog)
     collection = settings.collection or catalog.main_collection()
-    scenes = catalog.scenes(collection, shapes, period)
+    found = catalog.scenes(collection, shapes, period)
+    scenes = _without_excluded(found, settings.excluded, period)
+    if found and not scenes:
+        raise NoImageryError("--exclude-dates leaves no scene; exclude fewer")
     if not scenes:
         centre = shapes[0].centroid
         raise NoImageryError(
@@ -51,6 +57,28 @@ def find_scenes(settings: Settings, shapes: list[shapely.Geometry], period: Peri
             "give --l1c-catalog (and --requester-pays if it charges), or use --cloud-mask auto"
         )
     return scenes
+
+
+def _without_excluded(scenes: list[Scene], excluded: list[Moment], period: Period) -> list[Scene]:
+    overpasses = group_overpasses(scenes) if excluded else []
+    times = [overpass.time for overpass in overpasses]
+    warn_of_unmatched(excluded, times, period, "--exclude-dates")
+    positions = sorted({position for moment in excluded for position in moment.among(times)})
+    if positions:
+        log.info(f"Excluded: {', '.join(f'{times[n]:%Y-%m-%d %H:%M}' for n in positions)}")
+    dropped = {scene.id for position in positions for scene in overpasses[position].scenes}
+    return [scene for scene in scenes if scene.id not in dropped]
+
+
+def warn_of_unmatched(
+    moments: Iterable[Moment], times: list[dt.datetime], period: Period, option: str
+) -> None:
+    """Dates outside the period pass in silence: a rolling job leaves them behind."""
+    within = {
+        moment for moment in moments if moment.last >= period[0] and moment.first <= period[1]
+    }
+    if unmatched := sorted(str(moment) for moment in within if not moment.among(times)):
+        log.warning(f"{option}: no overpass on {', '.join(unmatched)}; dates are in UTC")
 
 
 def more_dates(settings: Settings) -> str:

@@ -1,6 +1,7 @@
 """Sharpen a stack that the user has loaded, with no catalog and no files."""
 
 import datetime as dt
+import logging
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,11 @@ from affine import Affine
 
 from s2superf.bands import COARSE, FINE, SCALE, band_name
 from s2superf.burst.dates import Coverage, choose_shown
-from s2superf.burst.stack import Burst, usable_pixels
-from s2superf.catalog.pixels import SCL_SPOILT
+from s2superf.burst.screening import screen
+from s2superf.burst.stack import Burst
 from s2superf.catalog.scenes import orbits_by_time_of_day
 from s2superf.counts import from_counts
-from s2superf.errors import UsageError
+from s2superf.errors import NoImageryError, UsageError
 from s2superf.grid import Box
 from s2superf.mosaic.cluster import visible_gpus
 from s2superf.mosaic.layers import solve_layers
@@ -22,8 +23,14 @@ from s2superf.mosaic.stitch import blended
 from s2superf.mosaic.tasks import Order
 from s2superf.mosaic.tiles import LATTICE_WINDOW, Extent, tile_extents
 from s2superf.settings import Settings
+from s2superf.sky import scl_hints
 
-OPTIONS = {"date", "scale", "method", "steps", "tile_size", "device"}
+log = logging.getLogger(__name__)
+
+OPTIONS = {
+    *("date", "exclude_dates", "cloud_mask", "cloudy_parts"),
+    *("scale", "method", "steps", "tile_size", "device"),
+}
 
 
 def superresolve_stack(
@@ -33,20 +40,28 @@ def superresolve_stack(
 
     Bands go by common or Sentinel-2 names; an SCL band is used as a mask. Values are reflectance,
     or else counts with 0 for no data, which need their `offset`: -0.1 or 0. `settings` may be
-    `date`, `scale`, `method`, `steps`, `tile_size` and `device`, as for `superresolve`.
-    The work is done in this process, and in memory.
+    those in `OPTIONS`, as for `superresolve`. The `filled_share` coordinate says how much of each
+    image shows another time. The work is done in this process, and in memory.
     """
     if unknown := settings.keys() - OPTIONS:
         raise UsageError(f"{unknown.pop()}: a stack takes only {', '.join(sorted(OPTIONS))}")
     stack = _tidied(stack)
-    times = tuple(stack.time.values.astype("datetime64[s]").tolist())
+    times = _times(stack)
     bands = tuple(name for name in FINE + COARSE if name in stack.band)
     chosen = Settings.of(
         aoi=stack, bands=bands, start=times[0], end=times[-1], products="reflectance", **settings
     )
-    area = Box(0, 0, *stack.shape[2:])
-    whole = _burst(stack, bands, offset, times, area.snapped(2))
-    coverage = Coverage.count(np.ones(whole.grid.shape, bool), whole.covered, whole.weights)
+    if chosen.cloud_mask == "s2cloudless" or (
+        chosen.cloud_mask == "scl" and "scl" not in stack.band
+    ):
+        raise UsageError("a stack's single-date mask is its SCL band; use cloud_mask='auto'")
+    excluded = {position for moment in chosen.excluded for position in moment.among(times)}
+    if len(excluded) == len(times):
+        raise NoImageryError("exclude_dates leaves no date; exclude fewer")
+    stack = stack.drop_isel(time=sorted(excluded)) if excluded else stack
+    times, area = _times(stack), Box(0, 0, *stack.shape[2:])
+    whole = _burst(stack, bands, offset, area.snapped(2), chosen.cloud_mask != "none")
+    coverage = Coverage.count(whole.sky.reshape(len(times), -1))
     shown = choose_shown(times, coverage, chosen.date, "load a longer period")
     device = "cuda" if visible_gpus(chosen.device) else "cpu"
 
@@ -71,7 +86,13 @@ def superresolve_stack(
         "y": north - rows,
         "x": west + columns,
     }
+    seen = whole.ground[:, *area.within(whole.grid)]
+    filled = (seen.any(0) & ~seen[shown]).mean((1, 2)) * (chosen.cloudy_parts == "fill")
+    for date, share in zip(shown, filled, strict=True):
+        if share:
+            log.info(f"Filled in {times[date]:%Y-%m-%d}: {share:.1%}, from the nearest clear dates")
     result = xr.DataArray(np.array(sharp), coordinates, name="reflectance")
+    result = result.assign_coords(filled_share=("time", filled))
     crs = (
         stack.rio.crs
         or stack.attrs.get("epsg")
@@ -103,12 +124,13 @@ def _tidied(stack: xr.DataArray | xr.Dataset) -> xr.DataArray:
     return array
 
 
+def _times(stack: xr.DataArray) -> tuple[dt.datetime, ...]:
+    naive = stack.time.values.astype("datetime64[s]").tolist()
+    return tuple(time.replace(tzinfo=dt.UTC) for time in naive)
+
+
 def _burst(
-    stack: xr.DataArray,
-    bands: tuple[str, ...],
-    offset: float | None,
-    times: tuple[dt.datetime, ...],
-    grid: Box,
+    stack: xr.DataArray, bands: tuple[str, ...], offset: float | None, grid: Box, find_clouds: bool
 ) -> Burst:
     values = stack.sel(band=list(bands)).values.astype(np.float32)
     values[(values == 0) | ~np.isfinite(values)] = np.nan
@@ -119,15 +141,14 @@ def _burst(
             )
         values *= SCALE
     values += offset or 0
-    flagged = np.zeros(values[:, 0].shape, bool)
-    if "scl" in stack.band:
-        flagged = np.isin(stack.sel(band="scl").values, SCL_SPOILT)
+    hints = np.zeros(values[:, 0].shape, np.uint8)
+    if find_clouds and "scl" in stack.band:
+        hints = scl_hints(stack.sel(band="scl").values)
     margin = [
         (0, 0),
         *((0, n - have) for n, have in zip(grid.shape, values.shape[2:], strict=True)),
     ]
     frames = np.pad(values, [(0, 0), *margin], constant_values=np.nan)
-    weights = usable_pixels(frames, np.pad(flagged, margin))
-    return Burst(
-        frames, weights, np.isfinite(frames[:, 0]), times, orbits_by_time_of_day(times), grid
-    )
+    times = _times(stack)
+    sky, haze = screen(frames, np.pad(hints, margin), times, find_clouds, {})
+    return Burst(frames, sky, haze, times, orbits_by_time_of_day(times), grid)

@@ -7,13 +7,14 @@ from typing import Any
 
 import yaml
 
+from s2superf.aoi.marks import load_marks
 from s2superf.catalog.providers import PROVIDERS
 from s2superf.errors import UsageError
 from s2superf.settings import Settings
 
 FORMAT_VERSION = 1
 MAX_BYTES = 5_000_000
-PATHS = ("aoi", "output", "catalog", "l1c_catalog")
+PATHS = ("aoi", "output", "catalog", "l1c_catalog", "mark_cloud", "mark_ground")
 # A job that sets one of a pair does not inherit the other from the defaults.
 ALTERNATIVES = ({"start", "months"}, {"aoi", "bbox"}, {"workers", "scheduler"})
 
@@ -85,4 +86,5 @@ def _settings(defaults: dict[str, Any], job: dict[str, Any], folder: Path) -> Se
     settings = Settings.of(**values)
     if settings.aoi is not None and not (settings.aoi_path and settings.aoi_path.is_file()):
         raise UsageError(f"aoi: there is no file {settings.aoi}")
+    load_marks(settings.mark_cloud, settings.mark_ground)
     return settings

@@ -13,15 +13,17 @@ from tqdm import tqdm
 
 from s2superf.aoi.fields import Failures, Field
 from s2superf.aoi.geometry import area_km2, parse_crs
+from s2superf.aoi.marks import load_marks
 from s2superf.burst.dates import MIN_DATES, Coverage, choose_shown, usable_days
 from s2superf.catalog.offsets import settle_offsets
 from s2superf.catalog.scenes import Scene, group_overpasses
 from s2superf.catalog.search import Period
-from s2superf.catalog.series import more_dates
+from s2superf.catalog.series import more_dates, warn_of_unmatched
 from s2superf.errors import NoImageryError, UsageError
 from s2superf.mosaic.fanout import FanOut
 from s2superf.mosaic.plan import Plan, plan_tiles
 from s2superf.settings import Settings
+from s2superf.sky import Sky
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -56,7 +58,10 @@ def make_plan(
     fields: list[Field], scenes: list[Scene], period: Period, settings: Settings, failures: Failures
 ) -> Plan:
     """From metadata alone. Fields with too few overpasses are added to `failures`."""
-    plan = plan_tiles(fields, group_overpasses(scenes), settings)
+    marks = load_marks(settings.mark_cloud, settings.mark_ground)
+    plan = plan_tiles(fields, group_overpasses(scenes), marks, settings)
+    times = [overpass.time for overpass in plan.overpasses]
+    warn_of_unmatched((mark.moment for mark in marks), times, period, "Your masks")
     days = sorted({overpass.date for overpass in plan.overpasses})
     most = max(map(len, plan.overpasses_of))
     if most > MAX_DATES:
@@ -86,7 +91,7 @@ def with_true_offsets(plan: Plan, settings: Settings) -> Plan:
     scenes = [scene for overpass in plan.overpasses for scene in overpass.scenes]
     if not any(scene.offset_in_doubt for scene in scenes):
         return plan
-    return plan_tiles(plan.fields, group_overpasses(settle_offsets(scenes)), settings)
+    return plan_tiles(plan.fields, group_overpasses(settle_offsets(scenes)), plan.marks, settings)
 
 
 def survey_fields(
@@ -104,7 +109,7 @@ def survey_fields(
             for tile in plan.tiles_of[index]
             if index in found.get(tile, ())
         }
-        coverage = Coverage(0, *np.zeros((2, len(times)), int))
+        coverage = Coverage(0, np.zeros((len(times), len(Sky)), int))
         for tile, look in looks.items():
             coverage += look.coverage.placed(plan.series_of(tile), len(times))
         try:
@@ -138,13 +143,7 @@ def _describe_dates(
     shown = {times[index].date() for survey in surveys.values() for index in survey.shown}
     if isinstance(settings.date, dt.date) and shown != {settings.date}:
         log.warning(f"No overpass on {settings.date}; showing the nearest, {_listed(shown)}")
-    least = min(survey.coverage.clear_share[survey.shown].min() for survey in surveys.values())
-    filled = (
-        f" (as little as {least:.0%} clear; the nearest clear dates fill the rest)"
-        if least < 0.97
-        else ""
-    )
-    log.info(f"Showing: {_listed(shown)}{filled}")
+    log.info(f"Showing: {_listed(shown)}")
 
 
 def _listed(days: set[dt.date]) -> str:

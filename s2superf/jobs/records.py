@@ -8,10 +8,17 @@ import numpy as np
 from s2superf.aoi.geometry import area_km2
 from s2superf.burst.dates import USABLE
 from s2superf.catalog.scenes import Scene
-from s2superf.jobs.history import recorded_settings
+from s2superf.jobs.history import mark_digests, recorded_settings
 from s2superf.jobs.prepare import Survey
 from s2superf.mosaic.plan import Plan, Tile
 from s2superf.settings import Settings
+from s2superf.sky import Sky
+
+REASONS = {
+    Sky.NO_DATA: "no data here",
+    Sky.BAD_PIXEL: "saturated or bad pixels",
+    Sky.MARKED_CLOUD: "marked as cloud",
+}
 
 
 def scenes_read(tiles: list[Tile]) -> dict[int, list[Scene]]:
@@ -36,9 +43,11 @@ def item_record(
     dates: list[dict[str, Any]] = []
     for position, scenes in scenes_read(plan.tiles_of[index]).items():
         clear = float(survey.coverage.clear_share[position])
-        reason = f"{clear:.0%} clear" if clear >= USABLE else "cloud, haze or shadow"
-        if not survey.coverage.covered[position]:
-            reason = "unreadable" if unreadable & {s.id for s in scenes} else "no data here"
+        reason = REASONS.get(survey.coverage.obstacle(position), "cloud, haze or shadow")
+        if clear >= USABLE:
+            reason = f"{clear:.0%} clear"
+        elif not survey.coverage.covered[position] and unreadable & {s.id for s in scenes}:
+            reason = "unreadable"
         dates.append(
             {
                 "datetime": plan.overpasses[position].time.isoformat(),
@@ -64,6 +73,7 @@ def item_record(
         if simulated
         else f"Contains modified Copernicus Sentinel data {years}.",
         "settings": recorded_settings(settings),
+        "marks": mark_digests(plan),
         "level": plan.overpasses[shown].scenes[0].level,
         "scenes": [name for date in dates if date["clear_share"] for name in date["scenes"]],
         "unreadable_scenes": sorted(unreadable),

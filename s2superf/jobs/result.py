@@ -19,6 +19,8 @@ class Item:
     field: str
     date: dt.date
     assets: dict[str, str]  # each raster's path or URL
+    time: dt.datetime  # of the overpass shown, in UTC
+    filled_share: float  # of the field, which shows another overpass instead
 
 
 @dataclass
@@ -59,7 +61,7 @@ class Result:
             names = bands.attrs["long_name"]
             bands = bands.assign_coords(band=[names] if isinstance(names, str) else list(names))
             dates.append(bands.drop_attrs(deep=False).astype("float32").to_dataset("band"))
-        times = xr.DataArray([dt.datetime.combine(i.date, dt.time()) for i in items], dims="time")
+        times = xr.DataArray([item.time.replace(tzinfo=None) for item in items], dims="time")
         return xr.concat(
             dates, times.rename("time"), data_vars="all", coords="minimal", compat="override"
         )

@@ -98,7 +98,12 @@ class Run:
         return self.result
 
     def _bring_up_to_date(self) -> None:
-        history = History(self.store, self.settings.overwrite)
+        history = History(self.store, self.settings, self.plan)
+        if outdated := [entry.id for entry in history.now_excluded(self.recipes)]:
+            log.warning(
+                f"Results of excluded dates stay in the output until you delete their folders: "
+                f"{', '.join(outdated[:5])}{' and more' * (len(outdated) > 5)}"
+            )
         pending = []
         for index, field in enumerate(self.fields):
             if field.name not in self.failures:
@@ -129,6 +134,8 @@ class Run:
                 entry["field"],
                 entry.date,
                 {p: f"{self.store.location}/{entry.path(p)}" for p in entry.products},
+                entry.time,
+                entry["filled_share"],
             )
             for entry in sorted(self.entries, key=lambda entry: (entry["name"], entry.date))
         ]
@@ -163,7 +170,8 @@ class Run:
             field, recipe = self.fields[index], self.recipes[index]
             days = {overpass: self.plan.overpasses[overpass].date for overpass in survey.shown}
             kept = {
-                overpass: history.kept(recipe, days[overpass]) for overpass in survey.shown[:-1]
+                overpass: history.kept(recipe, self.plan.overpasses[overpass].time)
+                for overpass in survey.shown[:-1]
             }
             try:
                 ids = {

@@ -10,6 +10,7 @@ import numpy as np
 import shapely
 from distributed import Future
 
+from s2superf.aoi.marks import painted
 from s2superf.burst.stack import Burst, cut_piece, stack_pieces
 from s2superf.burst.survey import Look, look_at
 from s2superf.catalog.pixels import read_window
@@ -17,6 +18,7 @@ from s2superf.mosaic.cluster import Cluster
 from s2superf.mosaic.plan import Chunk, Plan, Tile
 from s2superf.mosaic.tasks import Order, solve_tiles
 from s2superf.settings import Settings
+from s2superf.sky import Sky
 from s2superf.solve.batching import batch_size
 
 
@@ -108,6 +110,12 @@ class FanOut:
                 dates=tuple(self.plan.overpasses[index].time for index in series),
                 orbits=tuple(self.plan.overpasses[index].orbit for index in series),
                 band_count=len(self.settings.bands),
+                find_clouds=self.settings.cloud_mask != "none",
+                marks={
+                    position: painted(marks, tile.extent.context.geobox(tile.epsg))
+                    for position, index in enumerate(series)
+                    if (marks := self.plan.marks_of.get(index))
+                },
             )
             self._bursts[tile] = self.cluster.submit(stack, pieces)
             self._done_with_chunks(tile)
@@ -121,6 +129,11 @@ class FanOut:
                 {index: chunk.granule.scenes[index] for index in sorted(chunk.overpasses)},
                 self.settings.bands,
                 self.settings.skip_unreadable,
+                frozenset(
+                    index
+                    for index, marks in self.plan.marks_of.items()
+                    if any(mark.sky == Sky.MARKED_GROUND for mark in marks)
+                ),
             )
             self._chunks[chunk] = self.cluster.submit(read)
         return self._chunks[chunk]

@@ -1,34 +1,47 @@
 """Solve bursts into the layers of their tiles. Only workers need to import this, and torch."""
 
+import datetime as dt
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 
-from s2superf.bands import BANDS, FINE
+from s2superf.bands import BANDS, FINE, SCALE
+from s2superf.burst.cells import grown
 from s2superf.burst.dates import by_nearness
 from s2superf.burst.stack import Burst
-from s2superf.counts import ERROR_GAIN, day_number, to_counts
+from s2superf.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts
 from s2superf.grid import Box
 from s2superf.mosaic.tasks import Order
+from s2superf.sky import Sky
 from s2superf.solve.fit import Frames
-from s2superf.solve.render import Recipe, Renderer, fit_tiles
+from s2superf.solve.render import Image, Recipe, Renderer, fit_tiles
 
 WORTH_FITTING = 0.04  # the share of a tile's ground that a date must show
+BRIDGED = 4  # pixels from seen ground, within which a spot that is bad on every date is filled
 
 
-def fitted_dates(burst: Burst) -> np.ndarray:
-    return burst.weights.sum((1, 2)) > WORTH_FITTING * burst.covered.any(0).sum()
+def lasting_ground(burst: Burst) -> np.ndarray:
+    """(date, row, column): the pixels that help to fit lasting detail.
+
+    That is stricter than showing the ground: what is new, and glimpses between clouds, count only
+    where there is nothing else.
+    """
+    ground = burst.ground
+    worthwhile = ground.sum((1, 2)) > WORTH_FITTING * burst.sky.any(0).sum()
+    lasting = ground & (burst.sky != Sky.NEW_GROUND) & worthwhile[:, None, None]
+    return np.asarray(lasting | (ground & ~lasting.any(0)))
 
 
-def as_frames(burst: Burst, dates: Sequence[int], device: str) -> Frames:
+def as_frames(burst: Burst, pixels: np.ndarray, dates: Sequence[int], device: str) -> Frames:
     """The solver's input. A missing value is zeroed as well as its weight, since NaN x 0 is NaN."""
-    weights = (burst.weights & fitted_dates(burst)[:, None, None])[list(dates), None]
+    weights = pixels[list(dates), None]
     values = np.nan_to_num(burst.frames[list(dates), : len(FINE)]) * weights
     return Frames(
         torch.from_numpy(values).to(device),
         torch.from_numpy(weights).to(device, torch.float32),
         tuple(burst.orbits[date] for date in dates),
+        tuple((burst.dates[date] - burst.dates[0]) / dt.timedelta(days=1) for date in dates),
     )
 
 
@@ -42,38 +55,57 @@ def solve_layers(
     """(position in the batch, date, layers over `kept`) for each tile's `shown` dates."""
     blur = tuple(BANDS[band].blur for band in order.bands[len(FINE) :])
     recipe = Recipe(order.scale, order.method, order.steps, blur, order.uncertainty)
-    fitted = np.any([fitted_dates(burst) for burst in bursts], axis=0)
+    lasting = [lasting_ground(burst) for burst in bursts]
+    fitted = np.any([pixels.any((1, 2)) for pixels in lasting], axis=0)
     dates = sorted({*np.flatnonzero(fitted).tolist(), *(date for tile in shown for date in tile)})
     times = [bursts[0].dates[date] for date in dates]
-    days = np.array([day_number(time.date()) for time in times], np.uint16)
-    tiles = [as_frames(burst, dates, device) for burst in bursts]
+    tiles = [as_frames(*tile, dates, device) for tile in zip(bursts, lasting, strict=True)]
     fits = fit_tiles(tiles, recipe, base=dates.index(shown[0][-1]))
 
-    for position, (burst, frames, fit) in enumerate(zip(bursts, tiles, fits, strict=True)):
+    for position, (burst, fit) in enumerate(zip(bursts, fits, strict=True)):
         coarse = torch.from_numpy(burst.frames[dates, len(FINE) :]).to(device) if blur else None
-        renderer = Renderer(frames, fit, recipe, coarse)
-        small, large = (kept[position].within(burst.grid, scale) for scale in (1, order.scale))
-        clear = frames.weights.sum((0, 1))[small].cpu().numpy().astype(np.uint16)
-        seen = np.where(clear > 0, 1, np.nan).astype(np.float32)
-        seen_large = seen.repeat(order.scale, 0).repeat(order.scale, 1)
-        amounts = frames.weights.mean((1, 2, 3))
-        lattice = fit.lattice @ amounts / (amounts.sum() + 1e-9)
+        renderer = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe, coarse)
+        amounts = tiles[position].weights.mean((1, 2, 3))
+        lattice = (fit.lattice @ amounts / (amounts.sum() + 1e-9)).cpu().numpy()
+        unaligned = (amounts == 0).tolist()
         for date in shown[position]:
-            image = renderer.image(
-                torch.tensor(by_nearness(times, dates.index(date)), device=device)
-            )
-            layers = {
-                "reflectance": to_counts(image.reflectance[:, *large].cpu().numpy() * seen_large),
-                "original": to_counts(burst.frames[date, :, *small]),
-                "observed": to_counts(image.observed[:, *small].cpu().numpy() * seen),
-                "quality": np.stack([clear, days[image.source[small].cpu().numpy()] * (clear > 0)]),
-                "error": to_counts(
-                    image.error[None, *small].cpu().numpy() * seen * ERROR_GAIN, offset=0
-                ),
-                "lattice": lattice.cpu().numpy(),
-                "unreadable": np.array(burst.unreadable, str),
-            }
-            if image.deviation is not None:
-                spread = image.deviation[:, *large].cpu().numpy() * seen_large
-                layers["uncertainty"] = to_counts(spread, offset=0)
-            yield position, date, layers
+            own, *others = by_nearness(times, dates.index(date))
+            preference = [own, *sorted(others, key=unaligned.__getitem__)]
+            image = renderer.image(torch.tensor(preference, device=device))
+            layers = _layers(burst, image, dates, date, kept[position], order)
+            notes = {"lattice": lattice, "unreadable": np.array(burst.unreadable, str)}
+            yield position, date, layers | notes
+
+
+def _layers(
+    burst: Burst, image: Image, dates: list[int], date: int, kept: Box, order: Order
+) -> dict[str, np.ndarray]:
+    """Whole numbers (band, row, column), with 0 for no data. `dates` are the ones solved."""
+    small, large = (kept.within(burst.grid, scale) for scale in (1, order.scale))
+    ground = burst.ground[dates]
+    seen = ground.max(0)
+    bridged = (burst.sky == Sky.BAD_PIXEL).any(0) & grown(seen, BRIDGED)
+    origin = np.select(
+        [burst.ground[date], seen & order.fill, bridged & order.fill],
+        [Origin.OWN, Origin.OTHER_OVERPASS, Origin.SURROUNDINGS],
+    )[small]
+    observed = (origin == Origin.OWN) | (origin == Origin.OTHER_OVERPASS)
+    stamps = [(day_number(time.date()), minute_number(time)) for time in burst.dates]
+    day, minute = np.array(stamps)[dates].T[:, image.source[small].cpu().numpy()] * observed
+    haze = np.rint(burst.haze[date][small].astype(np.float32).clip(0) / SCALE)
+    valid = np.where(origin > 0, 1, np.nan).astype(np.float32)
+    valid_large = valid.repeat(order.scale, 0).repeat(order.scale, 1)
+    layers = {
+        "reflectance": to_counts(image.reflectance[:, *large].cpu().numpy() * valid_large),
+        "original": to_counts(burst.frames[date, :, *small]),
+        "observed": to_counts(image.observed[:, *small].cpu().numpy() * valid),
+        "quality": np.array([ground.sum(0)[small] * observed, day], np.uint16),
+        "origin": np.array([origin, day, minute, haze], np.uint16),
+        "error": to_counts(image.error[None, *small].cpu().numpy() * valid * ERROR_GAIN, offset=0),
+    }
+    if image.deviation is not None:
+        spread = image.deviation[:, *large].cpu().numpy() * valid_large
+        layers["uncertainty"] = to_counts(spread, offset=0)
+    if order.masks:
+        layers["masks"] = burst.sky[:, *small]
+    return layers

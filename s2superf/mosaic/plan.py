@@ -9,6 +9,7 @@ import shapely
 
 from s2superf.aoi.fields import Field
 from s2superf.aoi.geometry import neighbourhoods
+from s2superf.aoi.marks import Mark
 from s2superf.catalog.pixels import MASK_CELL
 from s2superf.catalog.scenes import Overpass
 from s2superf.grid import Box
@@ -48,6 +49,16 @@ class Plan:
     zones: Zones
     parts: list[dict[int, shapely.Geometry]]  # per field, as `Zones.divide` gives them
     tiles: list[Tile]  # chunk by chunk
+    marks: list[Mark]  # the user's own masks
+
+    @cached_property
+    def marks_of(self) -> dict[int, list[Mark]]:
+        """By overpass, for those that have any."""
+        times, marks = [overpass.time for overpass in self.overpasses], defaultdict(list)
+        for mark in self.marks:
+            for index in mark.moment.among(times):
+                marks[index].append(mark)
+        return dict(marks)
 
     @property
     def chunks(self) -> list[Chunk]:
@@ -75,7 +86,9 @@ class Plan:
         return sorted({overpass for index in tile.fields for overpass in self.overpasses_of[index]})
 
 
-def plan_tiles(fields: list[Field], overpasses: list[Overpass], settings: Settings) -> Plan:
+def plan_tiles(
+    fields: list[Field], overpasses: list[Overpass], marks: list[Mark], settings: Settings
+) -> Plan:
     zones = Zones(overpasses)
     parts = [zones.divide(field.shape) for field in fields]
     tiles: list[Tile] = []
@@ -102,7 +115,7 @@ def plan_tiles(fields: list[Field], overpasses: list[Overpass], settings: Settin
                 tiles.append(Tile(epsg, extents[number], tuple(indices), reads))
     order = {chunk: position for position, chunk in enumerate(chunks.values())}
     tiles.sort(key=lambda tile: max((order[chunk] for chunk in tile.reads), default=0))
-    return Plan(fields, overpasses, zones, parts, tiles)
+    return Plan(fields, overpasses, zones, parts, tiles, marks)
 
 
 def _reads(

@@ -17,6 +17,7 @@ from s2superf.mosaic.tiles import Extent
 from s2superf.mosaic.zones import ZONE_BLEND
 
 FINE_LAYERS = ("reflectance", "uncertainty")  # the others have 10 m pixels
+LABEL_LAYERS = ("quality", "origin", "masks")  # dates and classes cannot be averaged
 
 
 def blended(
@@ -34,7 +35,7 @@ def blended(
             continue
         ours, theirs = common.within(box, scale), common.within(extent.kept, scale)
         values = layer[:, *theirs]
-        weight = (values[0] > 0) * (extent.feather(scale)[theirs] if feather else np.float32(1))
+        weight = (values[0] > 0) * extent.feather(scale)[theirs] if feather else np.float32(1)
         result[:, *ours] += values * weight
         total[ours] += weight
     result /= np.maximum(total, 1e-9)
@@ -73,11 +74,11 @@ class Mosaic:
             return zones[0]
         weights = np.array(
             [
-                (zone[0] > 0) * self._depth(epsg, grid)
+                zone.any(0) * self._depth(epsg, grid)
                 for zone, epsg in zip(zones, self.coverage, strict=True)
             ]
         )
-        if layer == "quality":  # dates cannot be averaged
+        if layer in LABEL_LAYERS:
             return np.take_along_axis(np.array(zones), weights.argmax(0)[None, None], 0)[0]
         mixed = sum(zone * weight for zone, weight in zip(zones, weights, strict=True))
         return np.rint(mixed / np.maximum(weights.sum(0), 1e-12)).astype(np.uint16)
@@ -96,7 +97,7 @@ class Mosaic:
             if tile.epsg == epsg and not (tile.extent.kept & box).empty
         )
         bands = len(self.read_layer(next(iter(self.checkpoints.values())), layer))
-        pixels = blended(tiles, box, scale, bands, feather=layer != "quality")
+        pixels = blended(tiles, box, scale, bands, feather=layer not in LABEL_LAYERS)
         if native:
             return pixels
         source = box.geobox(epsg, scale)

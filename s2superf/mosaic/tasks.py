@@ -22,12 +22,19 @@ class Order:
     steps: int
     bands: tuple[str, ...]
     uncertainty: bool
+    fill: bool
+    masks: bool
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        uncertainty = "uncertainty" in settings.products
         return cls(
-            settings.scale, settings.method, settings.steps or 2000, settings.bands, uncertainty
+            settings.scale,
+            settings.method,
+            settings.steps or 2000,
+            settings.bands,
+            "uncertainty" in settings.products,
+            settings.cloudy_parts == "fill",
+            settings.write_masks,
         )
 
 

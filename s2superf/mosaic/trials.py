@@ -7,7 +7,7 @@ import torch
 
 from s2superf.burst.dates import by_nearness
 from s2superf.burst.stack import Burst
-from s2superf.mosaic.layers import as_frames, fitted_dates
+from s2superf.mosaic.layers import as_frames, lasting_ground
 from s2superf.solve.evidence import BORDER, mirrored, ring_sums, withheld_errors
 from s2superf.solve.render import Recipe, Renderer, fit_tiles
 
@@ -25,12 +25,13 @@ class Trial(NamedTuple):
 def run_trial(burst: Burst, shown: int, recipe: Recipe, device: str) -> Trial | None:
     """None if the tile has too few clear dates to divide."""
     torch.set_num_threads(1)
-    dates = np.flatnonzero(fitted_dates(burst)).tolist()
-    frames = as_frames(burst, dates, device) if dates else None
+    lasting = lasting_ground(burst)
+    dates = np.flatnonzero(lasting.any((1, 2))).tolist()
+    frames = as_frames(burst, lasting, dates, device) if dates else None
     clear = [
         position
         for position, date in enumerate(dates)
-        if burst.weights[date].mean() > 0.5 * burst.weights.mean((1, 2)).max()
+        if lasting[date].mean() > 0.5 * lasting.mean((1, 2)).max()
     ]
     if frames is None or len(clear) < 3:
         return None
@@ -45,7 +46,7 @@ def run_trial(burst: Burst, shown: int, recipe: Recipe, device: str) -> Trial | 
         by_nearness([burst.dates[date] for date in dates], nearest), device=device
     )
     (fit,) = fit_tiles([frames], recipe, base=nearest)
-    image = Renderer(frames, fit, recipe).image(preference)
+    image = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe).image(preference)
     errors = image.error[BORDER:-BORDER, BORDER:-BORDER][
         image.source[BORDER:-BORDER, BORDER:-BORDER] == nearest
     ]

@@ -19,6 +19,7 @@ from s2superf.errors import UsageError
 from s2superf.grid import PIXEL, Box
 from s2superf.mosaic.stitch import Mosaic
 from s2superf.publish.figures import Figures
+from s2superf.publish.filled import FilledParts
 from s2superf.publish.index import json_bytes
 from s2superf.publish.items import Entry, item_document
 from s2superf.publish.previews import preview_window, previews, timeline_strip
@@ -62,18 +63,23 @@ def publish(draft: Draft, settings: Settings, store: Store, staging: Path, threa
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     grid, outline = output_grid(draft.field, next(iter(draft.mosaic.coverage)), settings.crs)
-    files: dict[str, str] = {product: f"{draft.id}_{product}.tif" for product in settings.products}
+    bands: dict[str, tuple[str, ...]] = {
+        product: RASTERS[product].bands or settings.bands for product in settings.products
+    }
+    if settings.write_masks:
+        bands["masks"] = tuple(date["datetime"][:19] for date in draft.record["dates"])
+    files = {product: f"{draft.id}_{product}.tif" for product in bands}
     plain = {product: folder / f"{product}.partial" for product in files}
     tags = {
         "TIFFTAG_COPYRIGHT": draft.record["credit"],
         "TIFFTAG_SOFTWARE": f"s2superf {__version__}",
         "DATE_SHOWN": f"{draft.time:%Y-%m-%d}",
     }
-    figures = Figures(draft.time.date())
-    write_rasters(draft.mosaic, grid, outline, plain, settings.bands, tags, figures)
+    figures, filled = Figures(), FilledParts(draft.time)
+    write_rasters(draft.mosaic, grid, outline, plain, bands, tags, [figures.add, filled.add])
     for product, name in files.items():
         to_cog(plain[product], folder / name, product, settings.scale * max(grid.shape), threads)
-        (folder / name).with_suffix(".qml").write_bytes(qml(product))
+        (folder / name).with_suffix(".qml").write_bytes(qml(product, draft.record["dates"]))
 
     window = preview_window(grid, outline, settings.scale)
     small = previews(draft.mosaic, window, outline, "uncertainty" in files)
@@ -84,17 +90,24 @@ def publish(draft: Draft, settings: Settings, store: Store, staging: Path, threa
         "geometry": shapely.geometry.mapping(draft.field.shape),
     }
     small["aoi.geojson"] = json.dumps(feature).encode()
+    if filled.outlines:
+        small["filled.geojson"] = filled.geojson(outline, str(grid.crs))
     for name, content in small.items():
         (folder / name).write_bytes(content)
         files[Path(name).stem] = name
 
-    record = draft.record | figures.properties() | {"preview_shape": window.shape.yx}
+    record = (
+        draft.record
+        | figures.properties()
+        | {"filled": filled.sources(), "preview_shape": window.shape.yx}
+    )
     document = item_document(
-        draft.id, draft.time, draft.field.shape, grid, settings.scale, settings.bands, files, record
+        draft.id, draft.time, draft.field.shape, grid, settings.scale, bands, files, record
     )
     content = json_bytes(document)
     (folder / f"{draft.id}.json").write_bytes(content)
-    unwanted = [product for product in RASTERS if product not in settings.products]
+    unwanted = [product for product in RASTERS if product not in bands]
     stale = [f"{draft.id}_{product}.{suffix}" for product in unwanted for suffix in ("tif", "qml")]
+    stale += [name for name in ("filled.geojson", "preview-filled.png") if name not in small]
     store.install(folder, f"{draft.id}.json", stale)
     return Entry(json.loads(content))

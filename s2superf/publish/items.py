@@ -14,7 +14,7 @@ from s2superf.errors import UsageError
 from s2superf.publish.rasters import RASTERS, refined
 from s2superf.publish.store import Store
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CATALOG_ID = "s2superf"
 EXTENSIONS = [
     "https://stac-extensions.github.io/projection/v2.0.0/schema.json",
@@ -22,6 +22,7 @@ EXTENSIONS = [
     "https://stac-extensions.github.io/processing/v1.2.0/schema.json",
 ]
 MOST_VERTICES = 2000
+MOST_SOURCES = 3
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,26 @@ class Entry:
         return str(self.document["id"])
 
     @property
+    def time(self) -> dt.datetime:
+        return dt.datetime.fromisoformat(self.document["properties"]["datetime"])
+
+    @property
     def date(self) -> dt.date:
-        return dt.date.fromisoformat(self.document["properties"]["datetime"][:10])
+        return self.time.date()
+
+    @property
+    def filling(self) -> str:
+        """In words: what share does not show the overpass itself, and what it shows instead."""
+        parts = []
+        for source in self["filled"][:MOST_SOURCES]:
+            when = "its surroundings, where every date has bad pixels"
+            if source["from"]:
+                when = source["from"][:16].replace("T", " ") + " UTC"
+                when = source["from"][:10] if source["days"] else when
+            parts.append(f"{percent(source['share'])} from {when}")
+        if rest := self["filled"][MOST_SOURCES:]:
+            parts.append(f"{percent(sum(s['share'] for s in rest))} from {len(rest)} more")
+        return ", ".join(parts) or f"{percent(self['filled_share'])} from the nearest clear dates"
 
     @property
     def products(self) -> list[str]:
@@ -50,13 +69,19 @@ class Entry:
         return f"{self.id}/{self.document['assets'][asset]['href'].removeprefix('./')}"
 
 
+def percent(share: float) -> str:
+    if share < 0.001:
+        return "under 0.1%"
+    return f"{share:.0%}" if 0.1 <= share < 0.995 else f"{share:.1%}"
+
+
 def item_document(
     item_id: str,
     time: dt.datetime,
     shape: shapely.Geometry,
     grid: GeoBox,
     scale: int,
-    bands: tuple[str, ...],
+    bands: dict[str, tuple[str, ...]],
     files: dict[str, str],
     record: dict[str, Any],
 ) -> dict[str, Any]:
@@ -81,7 +106,7 @@ def item_document(
     for key, name in files.items():
         if key not in RASTERS:
             kinds = {"jpg": "image/jpeg", "png": "image/png", "geojson": "application/geo+json"}
-            role = "metadata" if key == "aoi" else "overview"
+            role = "metadata" if name.endswith(".geojson") else "overview"
             item.add_asset(
                 key, pystac.Asset(f"./{name}", None, None, kinds[name.rpartition(".")[2]], [role])
             )
@@ -92,12 +117,12 @@ def item_document(
             "data_type": raster.dtype,
             "nodata": raster.nodata,
             "scale": raster.scale,
-            "offset": raster.offset,
+            "offset": 0.0,
         }
         fields = {
             "proj:shape": list(own_grid.shape.yx),
             "proj:transform": list(own_grid.transform)[:6],
-            "raster:bands": [{"name": band, **encoding} for band in raster.bands or bands],
+            "raster:bands": [{"name": band, **encoding} for band in bands[key]],
         }
         role = "visual" if key == "true-colour" else "data"
         item.add_asset(
@@ -122,8 +147,22 @@ def stored_entries(store: Store) -> list[Entry]:
                 f"{store.location} was written by a newer s2superf; "
                 "upgrade, or choose another --output"
             )
-        entries.append(Entry(document))
+        entries.append(Entry(_from_version_1(document) if version == 1 else document))
     return sorted(entries, key=lambda entry: (entry["name"], entry.date, entry["revision"]))
+
+
+def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
+    """In memory only. Its rasters state their own offset and nodata, and stay as they are."""
+    entry = Entry(document)
+    later: dict[str, Any] = {
+        "filled_share": round(entry["data_share"] - entry["clear_share"], 4),
+        "filled": [],
+        "ndvi_share": None,
+        "haze": None,
+        "marks": {},
+    }
+    document["properties"] |= {f"s2superf:{key}": value for key, value in later.items()}
+    return document
 
 
 def catalog_document(entries: list[Entry]) -> dict[str, Any]:

@@ -6,12 +6,13 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 from PIL import Image
+from scipy import ndimage
 
 from s2superf.bands import SCALE
-from s2superf.counts import true_colour
+from s2superf.counts import Origin, true_colour
 from s2superf.mosaic.stitch import Mosaic
 from s2superf.publish.rasters import Block
-from s2superf.publish.styles import MOST_DATES, MOST_UNCERTAINTY, RAMP
+from s2superf.publish.styles import FILLED, MOST_DATES, MOST_UNCERTAINTY, RAMP
 
 SIDE = 1400  # output pixels, at most
 
@@ -37,6 +38,9 @@ def previews(
         "preview-before.png": picture(true_colour(block.layer("original", False)), "PNG"),
         "preview-dates.png": _shaded(block.layer("quality", False)[0] / MOST_DATES),
     }
+    filled = block.layer("origin", True)[0] > Origin.OWN
+    if filled.any():
+        pictures["preview-filled.png"] = _outlined(filled)
     if uncertainty:
         middles = slice(mosaic.scale // 2, None, mosaic.scale)
         red = block.layer("uncertainty", True)[0, middles, middles]
@@ -55,6 +59,16 @@ def picture(rgb: np.ndarray, kind: str) -> bytes:
     pixels = np.where(rgb.any(0), rgb, np.uint8(200)).transpose(1, 2, 0)
     options = {"quality": 88, "subsampling": 0} if kind == "JPEG" else {"compress_level": 3}
     Image.fromarray(pixels).save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def _outlined(mask: np.ndarray) -> bytes:
+    """A line inside the mask's edge, on a clear ground. It stays visible when shrunk to fit."""
+    width = 1 + max(mask.shape) // 400
+    line = mask & ~ndimage.minimum_filter(mask, 2 * width + 1, mode="constant")
+    image, buffer = Image.fromarray(line.astype(np.uint8)), io.BytesIO()
+    image.putpalette(bytes(3) + bytes.fromhex(FILLED[1:]))
+    image.save(buffer, "PNG", transparency=0)
     return buffer.getvalue()
 
 

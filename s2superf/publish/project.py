@@ -11,7 +11,7 @@ import shapely
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.publish.items import Entry
 from s2superf.publish.rasters import RASTERS
-from s2superf.publish.styles import STYLES, TEMPLATES
+from s2superf.publish.styles import FILLED, TEMPLATES, style_of
 
 # QGIS drops comments when it saves, so a project without this one holds the user's own work.
 MARK = "<!-- Written by s2superf, and rewritten by each run until it is saved from QGIS. -->"
@@ -29,6 +29,7 @@ def project_file(entries: list[Entry]) -> bytes:
     dates = [entry.date for entry in entries]
     text = TEMPLATES.get_template("project.qgs").render(
         mark=MARK,
+        filled_colour=FILLED,
         fields=fields,
         crs=crs,
         lonlat=_described("EPSG:4326"),
@@ -49,9 +50,14 @@ def _field(entries: list[Entry]) -> dict[str, Any]:
             "start": entry.date,
             "end": end,
             "crs": _crs_of(entry),
+            "filled": "filled" in entry.document["assets"]
+            and _layer(entry, "filled", "Filled from other dates", checked=True),
             "layers": [
                 _layer(entry, product, RASTERS[product].title, checked=position == 0)
-                | {"style": STYLES[product]}
+                | {
+                    "style": style_of(product, entry["dates"]),
+                    "offset": _offset_bands(entry, product),
+                }
                 for position, product in enumerate(entry.products)
             ],
         }
@@ -68,6 +74,12 @@ def _layer(entry: Entry, asset: str, title: str, checked: bool) -> dict[str, Any
         "source": f"./{entry.path(asset)}",
         "checked": checked,
     }
+
+
+def _offset_bands(entry: Entry, product: str) -> list[tuple[int, float]]:
+    """Bands of format version 1 whose nodata, 0, QGIS would also find in reflectance 0.0."""
+    bands = entry.document["assets"][product]["raster:bands"]
+    return [(number, band["offset"]) for number, band in enumerate(bands, 1) if band["offset"]]
 
 
 def _crs_of(entry: Entry) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """Write a mosaic's products as Cloud-Optimized GeoTIFFs, block by block."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -16,11 +17,12 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from s2superf.bands import OFFSET, SCALE
-from s2superf.counts import from_counts, true_colour
+from s2superf.counts import true_colour
 from s2superf.mosaic.stitch import FINE_LAYERS, Mosaic
+from s2superf.publish.ndvi import ndvi
 
 BLOCK = 256  # 10 m pixels, so that blocks start on the files' own at every scale
-NO_NDVI = -32768
+NO_VALUE = -32768  # of the signed rasters, in which 0 is a value like any other
 PIXELS_ONLY = {"driver": "GTiff", "georef_sources": "none"}  # looking up a CRS is slow
 
 
@@ -28,40 +30,41 @@ PIXELS_ONLY = {"driver": "GTiff", "georef_sources": "none"}  # looking up a CRS 
 class Raster:
     title: str
     layer: str  # the tile layer that it is made from
-    convert: Callable[[np.ndarray], np.ndarray] = np.asarray
-    bands: tuple[str, ...] | None = None  # None for the job's own
+    convert: Callable[[np.ndarray], Any] = np.asarray
+    bands: tuple[str, ...] | None = None  # None where the job decides
     dtype: str = "uint16"
     nodata: int = 0
     scale: float = 1.0
-    offset: float = 0.0
     fine: bool = True  # on the output grid, or on the 10 m one
     colour: bool = False
     overviews: str = "average"
 
 
-def ndvi(counts: np.ndarray) -> np.ndarray:
-    """(1, row, column), NaN without data. Slightly negative reflectance counts as none."""
-    red, nir = from_counts(counts[[0, 3]]).clip(SCALE)
-    return ((nir - red) / (nir + red))[None]
-
-
 def _ndvi_counts(counts: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(np.rint(ndvi(counts) / SCALE), nan=NO_NDVI).astype(np.int16)
+    return np.nan_to_num(np.rint(ndvi(counts) / SCALE), nan=NO_VALUE).astype(np.int16)
 
 
+def _without_offset(counts: np.ndarray) -> np.ndarray:
+    """Most tools ignore a stored offset, and a ratio of bands comes out right only without one."""
+    signed = counts.clip(None, -NO_VALUE - 1).astype(np.int16) + np.int16(round(OFFSET / SCALE))
+    return np.where(counts > 0, signed, np.int16(NO_VALUE))
+
+
+_REFLECTANCE = Raster(
+    "Reflectance", "reflectance", _without_offset, None, "int16", NO_VALUE, SCALE, colour=True
+)
 RASTERS = {
     "true-colour": Raster(
         "True colour", "reflectance", true_colour, ("red", "green", "blue"), "uint8", colour=True
     ),
-    "original": Raster(
-        "Original, 10 m", "original", scale=SCALE, offset=OFFSET, fine=False, colour=True
-    ),
-    "ndvi": Raster("NDVI", "reflectance", _ndvi_counts, ("ndvi",), "int16", NO_NDVI, SCALE),
-    "reflectance": Raster("Reflectance", "reflectance", scale=SCALE, offset=OFFSET, colour=True),
+    "original": replace(_REFLECTANCE, title="Original, 10 m", layer="original", fine=False),
+    "ndvi": Raster("NDVI", "reflectance", _ndvi_counts, ("ndvi",), "int16", NO_VALUE, SCALE),
+    "reflectance": _REFLECTANCE,
     "uncertainty": Raster("Uncertainty", "uncertainty", scale=SCALE),
     "quality": Raster(
         "Clear dates", "quality", bands=("clear_dates", "date_shown"), overviews="nearest"
     ),
+    "masks": Raster("Masks", "masks", np.uint8, dtype="uint8", fine=False, overviews="nearest"),
 }
 
 
@@ -139,17 +142,17 @@ def write_rasters(
     grid: GeoBox,
     outline: shapely.Geometry,
     paths: dict[str, Path],
-    bands: tuple[str, ...],
+    bands: dict[str, tuple[str, ...]],
     tags: dict[str, str],
-    observe: Callable[[Block], None],
+    observers: Sequence[Callable[[Block], None]],
 ) -> None:
     """Write each product as a plain GeoTIFF. `grid` has 10 m pixels and `outline` its CRS."""
-    moments = {product: Moments(len(RASTERS[product].bands or bands)) for product in paths}
+    moments = {product: Moments(len(bands[product])) for product in paths}
     written: dict[Path, list[tuple[Window, int]]] = {path: [] for path in paths.values()}
     with ExitStack() as stack:
         files = {
             product: stack.enter_context(
-                _created(path, RASTERS[product], grid, mosaic.scale, bands)
+                _created(path, RASTERS[product], grid, mosaic.scale, bands[product])
             )
             for product, path in paths.items()
         }
@@ -161,7 +164,8 @@ def write_rasters(
                 block = Block(mosaic, window, outline)
                 if not block.inside.any():
                     continue
-                observe(block)
+                for observe in observers:
+                    observe(block)
                 for product, file in files.items():
                     raster = RASTERS[product]
                     pixels = raster.convert(block.layer(raster.layer, raster.fine))
@@ -186,9 +190,9 @@ def _verify(path: Path, blocks: list[tuple[Window, int]]) -> None:
 
 
 def _created(
-    path: Path, raster: Raster, grid: GeoBox, scale: int, bands: tuple[str, ...]
+    path: Path, raster: Raster, grid: GeoBox, scale: int, names: tuple[str, ...]
 ) -> rasterio.io.DatasetWriter:
-    names, grid = raster.bands or bands, refined(grid, scale if raster.fine else 1)
+    grid = refined(grid, scale if raster.fine else 1)
     file = rasterio.open(
         path,
         "w",
@@ -206,7 +210,7 @@ def _created(
         photometric="rgb" if raster.colour else "minisblack",
     )
     file.descriptions = names
-    file.scales, file.offsets = [raster.scale] * len(names), [raster.offset] * len(names)
+    file.scales = [raster.scale] * len(names)
     if raster.colour:  # or a fourth band may be taken for alpha
         rest = [ColorInterp.undefined] * (len(names) - 3)
         file.colorinterp = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, *rest]

@@ -7,16 +7,21 @@ from s2superf import __version__
 from s2superf.publish.items import Entry
 from s2superf.publish.store import Store
 from s2superf.publish.styles import MOST_DATES, MOST_UNCERTAINTY, RAMP, TEMPLATES
+from s2superf.publish.table import row_flags
 
 # With these two limits the page stays under 20 MB.
 DETAIL_BYTES = 14_000_000
 MOST_ROWS = 5000
-PICTURES = ("preview-after", "preview-before", "preview-dates", "preview-uncertainty", "timeline")
+PICTURES = (
+    *("preview-after", "preview-before", "preview-filled"),
+    *("preview-dates", "preview-uncertainty", "timeline"),
+)
 
 
 def report_page(store: Store, entries: list[Entry], evaluations: list[dict[str, Any]]) -> bytes:
     """Every result gets a row, and the newest get their pictures, as many as fit."""
     newest_first = sorted(entries, key=lambda entry: entry.date, reverse=True)
+    flags = dict(zip((entry.id for entry in entries), row_flags(entries), strict=True))
     details: list[str] = []
     room = DETAIL_BYTES
     for entry in newest_first:
@@ -29,6 +34,7 @@ def report_page(store: Store, entries: list[Entry], evaluations: list[dict[str, 
             TEMPLATES.get_template("result.html").render(
                 entry=entry,
                 pictures=pictures,
+                flags=flags[entry.id],
                 first=not details,
                 ramp=RAMP,
                 most_dates=MOST_DATES,
@@ -42,6 +48,7 @@ def report_page(store: Store, entries: list[Entry], evaluations: list[dict[str, 
     page = TEMPLATES.get_template("report.html").render(
         rows=newest_first[:MOST_ROWS],
         total=len(entries),
+        flags=flags,
         details=details,
         evaluations=evaluations[:MOST_ROWS],
         pixel_sizes=sorted({round(10 / entry["settings"]["scale"], 2) for entry in entries}) or [2],

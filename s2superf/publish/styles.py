@@ -5,7 +5,10 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from s2superf.sky import Sky
+
 RAMP = ("#fff7bc", "#a1dab4", "#41b6c4", "#2c7fb8", "#253494")
+FILLED = "#ff00c8"  # no ground has this colour
 MOST_DATES = 20
 MOST_UNCERTAINTY = 0.04
 _NDVI = (
@@ -17,6 +20,18 @@ _NDVI = (
     (0.75, "#1a9850"),
     (1.0, "#00441b"),
 )
+_SKIES = {
+    Sky.GROUND: "#7fbf7b",
+    Sky.NEW_GROUND: "#1b7837",
+    Sky.MARKED_GROUND: "#00e5a0",
+    Sky.CLOUD: "#ffffff",
+    Sky.HAZE: "#b8d8f0",
+    Sky.SHADOW: "#303050",
+    Sky.NEAR_WEATHER: "#c8c090",
+    Sky.FLAGGED: "#9a9a9a",
+    Sky.MARKED_CLOUD: "#ffa030",
+    Sky.BAD_PIXEL: "#e00000",
+}
 
 TEMPLATES = Environment(
     loader=PackageLoader("s2superf.publish"),
@@ -44,5 +59,18 @@ STYLES: dict[str, dict[str, Any]] = {
 }
 
 
-def qml(product: str) -> bytes:
-    return TEMPLATES.get_template("style.qml").render(style=STYLES[product]).encode()
+def style_of(product: str, dates: list[dict[str, Any]]) -> dict[str, Any]:
+    """`dates` is the item's record of them; the masks open on the one that is shown."""
+    if product != "masks":
+        return STYLES[product]
+    return {
+        "band": 1 + [date["shown"] for date in dates].index(True),
+        "classes": [
+            (sky.value, sky.name.replace("_", " ").lower(), colour)
+            for sky, colour in _SKIES.items()
+        ],
+    }
+
+
+def qml(product: str, dates: list[dict[str, Any]]) -> bytes:
+    return TEMPLATES.get_template("style.qml").render(style=style_of(product, dates)).encode()

@@ -86,7 +86,9 @@ def write_scenes(folder: Path, series: Series, coarse: bool = False) -> list[pys
         if coarse:
             rasters |= zip(COARSE, to_counts(observe_coarse(series.truth[date])), strict=True)
         items.append(
-            write_scene(folder, f"SIMULATED_{time:%Y%m%d}_L2A", time, rasters, series_box(series))
+            write_scene(
+                folder, f"SIMULATED_{time:%Y%m%dT%H%M}_L2A", time, rasters, series_box(series)
+            )
         )
     return items
 

@@ -28,14 +28,20 @@ DAMPING = 0.6
 class Dated(NamedTuple):
     field: Tensor  # (band, fine row, fine column), on the fit's grid
     shares: Tensor  # (date, 1, row, column): what each date gives to each pixel; they sum to 1
-    own: Tensor  # (1, row, column): the share of the date itself
+    source: Tensor  # (row, column): the first date of the preference that sees each pixel
+    age: Tensor  # (1, row, column): days between that date and the one shown
+    filled: Tensor  # (1, row, column): 1 where the date shown does not see the ground
     change: Tensor  # (band, row, column): the date's own detail, beyond a smooth gain
 
 
 def date_shares(weights: Tensor, preference: Tensor) -> Tensor:
-    """Each pixel goes to the first date of `preference` that is clear there, with soft borders."""
+    """Each pixel goes to the first date of `preference` that is clear there.
+
+    A date fades out beyond its mask, where its smooth gain still reaches, so that what it does
+    see is its own alone.
+    """
     ranked = weights[preference]
-    opacity = ranked * (2 * local_mean(ranked, 1.5) - 1).clamp(0.01, 1)
+    opacity = torch.maximum(ranked, (2.5 * local_mean(ranked, 1.2) - 0.1).clamp(0, 1))
     hidden = torch.cat([torch.ones_like(opacity[:1]), 1 - opacity[:-1]]).cumprod(0)
     shares = opacity * hidden
     return (shares / (shares.sum(0) + 1e-12))[preference.argsort()]
@@ -46,6 +52,7 @@ class Timeline:
 
     def __init__(self, frames: Frames, fit: Fit, sensor: Sensor) -> None:
         self.weights, self.size = frames.weights, shape_of(frames.values)
+        self.days = frames.values.new_tensor(frames.days or range(len(frames.values)))
         self.shape = fast_shape(self.size)
         self.factor = fit.field.shape[-1] // self.size[1]
         self.field = wrapped(fit.field, (self.shape[0] * self.factor, self.shape[1] * self.factor))
@@ -74,10 +81,14 @@ class Timeline:
 
         sharp = resampled(wrapped(change, self.shape), 1, self.factor, self.unblur)
         field = (self.field + DARK) * resampled(wrapped(gain, self.shape), 1, self.factor) - DARK
+        ranked = self.weights[preference]
+        source = preference[ranked[:, 0].argmax(0)]
         return Dated(
             cropped(field + sharp, shape_of(change, self.factor)),
             shares,
-            shares[preference[:1]][0],
+            source,
+            (self.days[source] - self.days[preference[:1]]).abs()[None],
+            1 - ranked[0],
             change,
         )
 
@@ -88,6 +99,6 @@ class Timeline:
             -1, 1, 1, 1
         )
         fill = date_shares(others, preference)
-        both = shares[own][0] * fill.sum(0)
+        both = self.weights[own][0] * fill.sum(0)
         step = (self.gains[own][0] - (fill * self.gains).sum(0)).clamp(-0.15, 0.15)
         return (1 - shares[own][0]) * smooth(step * both, 4) / (smooth(both, 4) + 0.05)

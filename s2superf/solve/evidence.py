@@ -69,4 +69,4 @@ def ring_sums(frames: Frames, first_half: Tensor, options: FastOptions) -> Tenso
 
 def mirrored(frames: Frames) -> Frames:
     """The same ground with a lattice that no orbit has, so that its aliasing cannot be undone."""
-    return Frames(frames.values.flip(-1), frames.weights.flip(-1), frames.orbits)
+    return frames._replace(values=frames.values.flip(-1), weights=frames.weights.flip(-1))

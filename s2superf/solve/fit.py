@@ -13,6 +13,7 @@ class Frames(NamedTuple):
     values: Tensor  # (date, band, row, column) reflectance, finite everywhere
     weights: Tensor  # (date, 1, row, column): 1 where the ground is seen, 0 where not
     orbits: tuple[int, ...]  # dates with one label share a detector lattice
+    days: tuple[float, ...] = ()  # from any origin; without them, the dates count as a day apart
 
 
 class Fit(NamedTuple):

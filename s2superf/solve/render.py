@@ -48,7 +48,7 @@ class Recipe:
 class Image(NamedTuple):
     reflectance: Tensor  # (band, output row, output column)
     deviation: Tensor | None  # the same shape
-    source: Tensor  # (row, column) the date that each input pixel mostly shows
+    source: Tensor  # (row, column) the date that each input pixel shows
     observed: Tensor  # (fitted band, row, column) the result taken back to the input's pixels
     error: Tensor  # (row, column) its mean absolute difference from the date's own frame
 
@@ -109,7 +109,7 @@ class Renderer:
         if self.recipe.uncertainty:
             spread = stretched(deviation(field, dated, self.timeline), shape_of(reflectance))
         seen, error = self._as_observed(dated.field, preference[:1])
-        return Image(reflectance, spread, dated.shares[:, 0].max(0).indices, seen, error)
+        return Image(reflectance, spread, dated.source, seen, error)
 
     def _coarse_bands(self, coarse: Tensor, guide: Tensor, shares: Tensor) -> Tensor:
         present = self.frames.weights * coarse.isfinite().all(1, keepdim=True)

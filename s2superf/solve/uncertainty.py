@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from s2superf.solve.dated import Dated, Timeline
-from s2superf.solve.filters import local_mean, shape_of, stretched
+from s2superf.solve.filters import local_mean, pooled, shape_of, stretched
+from s2superf.solve.fit import DARK
 
 # Fitted once on simulated series; docs/method.md gives the procedure.
 UNRESOLVED = 0.016  # detail too fine to recover, where the finest that was recovered is 0.01
@@ -12,6 +13,9 @@ GROWTH = 0.7  # the power by which the one grows with the other
 FEW_DATES = 3.3  # what its variance grows by when a single date is clear
 UNSEEN_TEXTURE = 0.023  # of the reflectance, even where the result is smooth
 NOISE = 0.0007  # reflectance, from a single date
+# Of filled pixels; benchmarks/filling.py checks them on real series.
+SLOWEST = 0.012  # the relative change within a day that even the steadiest ground may have
+OVERNIGHT = 3  # days' worth of change that light and air add between any two overpasses
 
 
 def deviation(field: Tensor, dated: Dated, timeline: Timeline) -> Tensor:
@@ -24,14 +28,31 @@ def deviation(field: Tensor, dated: Dated, timeline: Timeline) -> Tensor:
     unresolved = UNRESOLVED**2 * (local_mean(finest, 0.8 * factor) / 0.01**2) ** GROWTH
     unresolved = unresolved * stretched(1 + FEW_DATES / dates, fine)
 
-    # Where another date fills in, the ground may have changed as much as it does between dates.
-    mean_gain = (timeline.gains * timeline.weights).sum(0) / dates
-    drift = ((timeline.gains - mean_gain).square() * timeline.weights).sum(0) / dates
-    drift = _for_all_bands((1 - dated.own) * drift, len(field))
+    drift = _for_all_bands(dated.filled * _drift(dated.age, timeline), len(field))
     changing = local_mean(dated.change.square(), 1) + NOISE**2 / dates
 
     variance = unresolved + stretched(_for_all_bands(changing, len(field)), fine)
-    return (variance + (stretched(drift, fine) + UNSEEN_TEXTURE**2) * level.square()).sqrt()
+    variance = variance + stretched(drift, fine) * (level + DARK).square()
+    return (variance + (UNSEEN_TEXTURE * level).square()).sqrt()
+
+
+def _drift(age: Tensor, timeline: Timeline) -> Tensor:
+    """(band, row, column) relative variance of the change within `age` days: a random walk.
+
+    Its pace is that between this pixel's own clear dates, and that of the land around it, since
+    a field that has stood still may be the next to be harvested.
+    """
+    gains, weights = timeline.gains.clamp_min(0.1).log(), timeline.weights
+    last, last_day = torch.zeros_like(gains[0]), torch.zeros_like(weights[0])
+    squares, span, begun = torch.zeros_like(last), torch.zeros_like(last_day), last_day
+    for gain, seen, day in zip(gains, weights, timeline.days, strict=True):
+        squares = squares + seen * begun * (gain - last).square()
+        span = span + seen * begun * (day - last_day + OVERNIGHT)
+        last, last_day = torch.lerp(last, gain, seen), torch.lerp(last_day, day, seen)
+        begun = torch.maximum(begun, seen)
+    around = local_mean(pooled(squares, 4), 4) / local_mean(pooled(span, 4), 4).clamp_min(1)
+    pace = (squares / span.clamp_min(1) + stretched(around, shape_of(span))) / 2
+    return (pace + SLOWEST**2) * (age + OVERNIGHT)
 
 
 def _for_all_bands(fitted: Tensor, count: int) -> Tensor:

@@ -1,5 +1,13 @@
 <pipe>
-{% if style.stops %}
+{% if style.classes is defined %}
+  <rasterrenderer type="paletted" band="{{ style.band }}" opacity="1" alphaBand="-1">
+    <colorPalette>
+    {% for value, label, colour in style.classes %}
+      <paletteEntry value="{{ value }}" label="{{ label }}" color="{{ colour }}" alpha="255"/>
+    {% endfor %}
+    </colorPalette>
+  </rasterrenderer>
+{% elif style.stops %}
   <rasterrenderer type="singlebandpseudocolor" band="1" opacity="1" alphaBand="-1" classificationMin="{{ style.stops[0][0] }}" classificationMax="{{ style.stops[-1][0] }}">
     <rastershader>
       <colorrampshader colorRampType="INTERPOLATED" classificationMode="1" clip="0" minimumValue="{{ style.stops[0][0] }}" maximumValue="{{ style.stops[-1][0] }}">

@@ -1,0 +1,71 @@
+"""Does the uncertainty of filled pixels hold the ground's real change?
+
+Each clear date of a real series is marked as cloud in turn, filled from the others, and compared
+with its own result. Run it as `python -m benchmarks.filling CATALOG START END`.
+"""
+
+import argparse
+import datetime as dt
+from dataclasses import replace
+
+import numpy as np
+import pystac
+
+from s2superf.bands import FINE, SCALE
+from s2superf.burst.stack import Burst, cut_piece, stack_pieces
+from s2superf.catalog.pixels import read_window
+from s2superf.catalog.scenes import group_overpasses, parse_scene
+from s2superf.counts import from_counts
+from s2superf.grid import Box
+from s2superf.mosaic.layers import solve_layers
+from s2superf.mosaic.tasks import Order
+from s2superf.sky import Sky
+
+SIDE = 128  # 10 m pixels from the middle of the scenes
+
+
+def load_burst(catalog: str, start: dt.date, end: dt.date) -> Burst:
+    scenes = map(parse_scene, pystac.Catalog.from_file(catalog).get_items(recursive=True))
+    overpasses = group_overpasses(
+        [
+            replace(scene, mask="scl" if "scl" in scene.assets else "none")
+            for scene in scenes
+            if start <= scene.time.date() <= end
+        ]
+    )
+    first = overpasses[0].scenes[0]
+    whole = Box.around(tuple(first.grid.boundingbox))
+    box = whole.padded(*(min(0, (SIDE - n) // 2) for n in whole.shape)).snapped(2, whole[:2])
+    chunk = read_window(
+        box.geobox(first.epsg), dict(enumerate(o.scenes for o in overpasses)), FINE, False
+    )
+    piece = cut_piece(chunk, box, whole, box, {n: n for n in chunk})
+    times, orbits = zip(*((o.time, o.orbit) for o in overpasses), strict=True)
+    return stack_pieces([piece], box, box, times, orbits, len(FINE), True, {})
+
+
+def coverages(burst: Burst) -> list[float]:
+    """Per clear date, how often the 90% interval of its filled image holds its own image."""
+    order, kept = Order(2, "fast", 0, FINE, True, True, False), [burst.grid.padded(-4)]
+    clear = np.flatnonzero(burst.ground.mean((1, 2)) > 0.95).tolist()
+    shares = []
+    for _, date, own in solve_layers([burst], kept, [clear], order, "cpu"):
+        sky = burst.sky.copy()
+        sky[date] = Sky.MARKED_CLOUD
+        ((*_, filled),) = solve_layers([replace(burst, sky=sky)], kept, [[date]], order, "cpu")
+        error = from_counts(filled["reflectance"]) - from_counts(own["reflectance"])
+        shares.append(float(np.mean(np.abs(error) < 1.645 * SCALE * filled["uncertainty"])))
+    return shares
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("catalog")
+    parser.add_argument("period", nargs=2, type=dt.date.fromisoformat)
+    options = parser.parse_args()
+    shares = coverages(load_burst(options.catalog, *options.period))
+    print(f"{len(shares)} dates: {np.mean(shares):.0%} on average, {min(shares):.0%} at worst")
+
+
+if __name__ == "__main__":
+    main()

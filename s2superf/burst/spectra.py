@@ -1,0 +1,50 @@
+"""How a veil and a shadow change the ground's colour. Images are (..., band, row, column)."""
+
+import numpy as np
+
+RED, GREEN, BLUE, NIR = range(4)
+LAND = 0.08  # NIR reflectance; a shadow on anything darker cannot be told, and does no harm
+WHITE = 0.3  # reflectance in every visible band
+
+
+def whitening(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """The rise in blue, less what speaks for a change of the ground.
+
+    A veil lifts red about as much as blue, and bared or dried soil twice as much. Muddy water
+    stays dark in NIR.
+    """
+    red, _, blue, nir = np.moveaxis(image - ground, -3, 0)
+    not_soil = blue - 1.2 * (red - 1.2 * blue.clip(0)).clip(0)
+    return np.minimum(not_soil, nir + (ground[..., NIR, :, :] - 0.05).clip(0))
+
+
+def darkening(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """The share of NIR that is lost, as far as red and green are darker too.
+
+    A harvest brightens the red, and a filling pond keeps its green. The air above a shadow still
+    shines, so the visible bands lose a smaller share, and haze hides part of that.
+    """
+    red, green, blue, nir = np.moveaxis(ground - image, -3, 0)
+    lit_red, lit_green, _, lit_nir = np.moveaxis(ground.clip(0), -3, 0)
+    veil = -blue.clip(None, 0)
+    visible = np.minimum((red + veil) / (lit_red + 0.02), (green + veil) / (lit_green + 0.02))
+    return np.minimum(nir / (lit_nir + 0.03), 2.5 * visible)
+
+
+def opacity(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
+    """Of the veil that explains the blue. The texture that it hides leaves no edges in this."""
+    return np.asarray((image[BLUE] - ground[BLUE]) / (0.5 - ground[BLUE]).clip(0.2))
+
+
+def is_flooded(image: np.ndarray) -> np.ndarray:
+    """A shadow leaves NIR above red, and water does not."""
+    return np.asarray(image[NIR] < 0.8 * image[RED].clip(None, 2 * LAND))
+
+
+def is_white(image: np.ndarray) -> np.ndarray:
+    return image[..., :NIR, :, :].min(-3) > WHITE
+
+
+def brightness(ground: np.ndarray) -> np.ndarray:
+    """1 on ordinary ground; more on sand and snow, which vary more with the sun and the view."""
+    return 1 + 8 * (ground[..., BLUE, :, :] - 0.1).clip(0)

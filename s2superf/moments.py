@@ -1,0 +1,58 @@
+"""Days, spans of days and single overpasses, as users write them. All are in UTC."""
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+# A product's name holds the start of its datatake, some minutes before the area was passed.
+SAME_OVERPASS = dt.timedelta(minutes=30)
+_DAY = r"(\d{4})[-/.]?(\d\d?)[-/.]?(\d\d?)"
+
+
+def parse_day(value: Any) -> dt.date:
+    """Only year first: 01/02/2025 is a different day in different countries."""
+    if isinstance(value, dt.date):
+        return value.date() if isinstance(value, dt.datetime) else value
+    parts = re.fullmatch(_DAY, str(value).strip())
+    if not parts or len(str(value).strip()) < 8:
+        raise ValueError(f"write {value!r} as year-month-day, such as 2025-08-31")
+    return dt.date(*map(int, parts.groups()))
+
+
+class Moment(NamedTuple):
+    first: dt.date
+    last: dt.date
+    time: dt.datetime | None = None  # picks one of a day's overpasses
+
+    @classmethod
+    def parse(cls, value: Any) -> Self:
+        """From 2025-08-31, 2025-08-31T14:38 or 2025-08-01..2025-08-31."""
+        text = str(value).strip()
+        if ".." in text:
+            first, last = map(parse_day, text.split("..", 1))
+            if first > last:
+                raise ValueError(f"{text} ends before it starts")
+            return cls(first, last)
+        written, *clock = re.split(r"[Tt ](?=\d)", text, maxsplit=1)
+        day = parse_day(written)
+        # Tables and GIS layers write a plain day as its midnight.
+        if (
+            not clock
+            or (of_day := dt.time.fromisoformat(clock[0])).replace(tzinfo=None) == dt.time()
+        ):
+            return cls(day, day)
+        time = dt.datetime.combine(day, of_day, of_day.tzinfo or dt.UTC).astimezone(dt.UTC)
+        return cls(time.date(), time.date(), time)
+
+    def __str__(self) -> str:
+        if self.time:
+            return f"{self.time:%Y-%m-%dT%H:%M:%S}"
+        return str(self.first) if self.first == self.last else f"{self.first}..{self.last}"
+
+    def among(self, times: Sequence[dt.datetime]) -> list[int]:
+        """The positions of the overpasses that it means."""
+        if self.time is None:
+            return [n for n, time in enumerate(times) if self.first <= time.date() <= self.last]
+        gaps = [abs(time - self.time) for time in times]
+        return [gaps.index(min(gaps))] if gaps and min(gaps) < SAME_OVERPASS else []
