@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from s2superf.burst.dates import Coverage, by_nearness, choose_shown
+from s2superf.burst.dates import Coverage, by_nearness, choose_shown, usable_days
 from s2superf.burst.screening import screen
 from s2superf.errors import NoImageryError
 from s2superf.simulate.ground import mottle
@@ -174,6 +174,15 @@ def test_a_flag_stands_unless_another_date_speaks_for_the_ground(frames, hints):
     assert (screened(frames[2:3], hints[2:3])[0] == Sky.FLAGGED).all()
 
 
+def test_a_lone_date_loses_its_cloud_but_not_its_white_roof(frames):
+    roof = lay(frames[0], "warehouse", 20, 20) > 0.5
+    frames[0] += 0.9 * BLOB * (0.5 - frames[0])
+    (found,) = clear(frames[:1])
+    assert found[roof].all() and not found[BLOB > 0.3].any() and found.mean() > 0.8
+    grey = 0.24 + 0.02 * mottle(np.random.default_rng(0), (96, 112), 6) + 0.1 * frames[1:2]
+    assert not clear(grey.astype(np.float32)).any()
+
+
 def test_a_salt_pan_that_scl_always_flags_is_kept(frames, hints):
     frames[:, :, 10:80, 10:90] = np.random.default_rng(0).normal(0.5, 0.003, (8, 4, 1, 1))
     hints[:, 10:80, 10:90] = Hint.CLOUD
@@ -221,9 +230,10 @@ def test_the_users_marks_overrule_everything_but_impossible_values(frames):
 def test_a_margin_leaves_no_hole_where_the_ground_was_seen(frames):
     frames[3] += 0.8 * BLOB * (0.5 - frames[3])
     near = screened(frames.copy())[0][3] == Sky.NEAR_WEATHER
+    near[:, 90:] = False  # that side ends with the image
     frames[np.arange(8) != 3, :, 68:72] = np.nan
     sky, _ = screened(frames)
-    assert near[68:72].sum() > 20 and Sky.NEAR_WEATHER not in sky[3, 68:72][near[68:72]]
+    assert near[68:72].sum() > 10 and Sky.NEAR_WEATHER not in sky[3, 68:72][near[68:72]]
     assert shows_ground(sky[3, 68:72][near[68:72]]).any()
     assert not shows_ground(sky[3, :64][near[:64]]).all()
 
@@ -252,6 +262,7 @@ def test_the_date_shown(clear_pixels, wanted, shown):
 
 
 def test_two_overpasses_of_one_day_count_as_one_date():
-    with pytest.raises(NoImageryError, match="only 2 of the 4"):
-        choose_shown(TIMES, coverage([9, 9, 9, 0, 0], 9), None, "")
+    assert len(usable_days(TIMES, coverage([9, 9, 9, 0, 0], 9))) == 2
+    with pytest.raises(NoImageryError, match="none of the 4"):
+        choose_shown(TIMES, coverage([0] * 5, 9), None, "")
     assert by_nearness(TIMES, 3) == [3, 2, 1, 4, 0]

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from s2superf.grid import Box
 from s2superf.mosaic.stitch import blended
 from s2superf.mosaic.tiles import HALO, tile_extents
 from s2superf.solve.dated import date_shares
-from s2superf.solve.filters import frequencies, inpainted, resampled
+from s2superf.solve.filters import frequencies, inpainted, resampled, smooth
 from s2superf.solve.sensor import PooledPixels, Sampler, from_blocks, to_blocks
 
 SEEDS = range(8)
@@ -72,6 +73,13 @@ def test_shares_sum_to_one_and_favour_the_first_clear_date(seed):
     middles = (slice(None), 0, slice(8, None, 16), slice(8, None, 16))
     first_clear = preference[weights[preference][middles].argmax(0)]
     assert (shares[middles].argmax(0) == first_clear)[weights[middles].amax(0) > 0].all()
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 20, 31), (2, 5)])
+def test_smoothing_is_a_gaussian_filter_with_zeros_beyond_the_edges(shape):
+    image = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    expected = ndimage.gaussian_filter(image, 1.5, mode="constant", radius=5, axes=(-2, -1))
+    assert torch.allclose(smooth(image, 1.5), torch.tensor(expected), atol=1e-6)
 
 
 def test_inpainting_ignores_masked_values():

@@ -13,7 +13,7 @@ import torch
 from rasterio.enums import ColorInterp
 from rio_cogeo import cog_validate
 from scipy import ndimage
-from support import END, area, bicubic, cli, lonlat, pixels, reflectance, rms, write_geojson
+from support import END, area, bicubic, cli, lonlat, pixels, record, reflectance, rms, write_geojson
 
 import s2superf
 from s2superf.aoi.geometry import LONLAT, projected
@@ -98,7 +98,14 @@ def test_small_tiles_give_the_picture_of_one_large_tile(site, run, tmp_path):
         )
         for size in (200, 48)
     )
-    assert rms(whole - tiled) < 0.002
+
+    def worst_line(image):
+        squares = (ndimage.gaussian_filter(image - whole, 2.5, axes=(1, 2)) ** 2).mean(0)
+        return np.sqrt(max(squares.mean(0).max(), squares.mean(1).max())) / whole.mean()
+
+    seamed = tiled.copy()
+    seamed[..., 236:244] *= 1.03  # a faint stripe along the tiles' border
+    assert worst_line(tiled) < 0.01 < worst_line(seamed) and rms(whole - tiled) < 0.002
 
 
 @pytest.fixture(scope="module")
@@ -173,6 +180,24 @@ def test_a_cloudy_date_is_filled_from_the_nearest_clear_one(site, run):
     error = reflectance(item) - site.truth(8, box)
     assert abs(error[:, under_cloud].mean()) < 0.006
     assert rms(ndimage.gaussian_filter(error, 5, axes=(1, 2))) < 0.006
+
+
+@pytest.mark.parametrize("end", ["2025-06-01", "2025-06-11"])
+def test_one_or_two_clear_dates_give_a_result_that_says_so(site, run, caplog, tmp_path, end):
+    box = site.part(8, 8, 80, 96)
+    (item,) = run(**area(box), end=end, date="2025-06-01").items
+    assert record(item)["deblurred_only"] and "only deblurred" in caplog.text
+    assert "Deblurred only" in (tmp_path / "out/report.html").read_text()
+    # So few dates cannot tell where the ground really lies, so compare where they put it.
+    shift = site.series.affines[: 1 + (end > "2025-06-01"), :, 0].mean(0)
+    truth, plain = (
+        ndimage.shift(image, (0, *offset), mode="nearest")[:, *box.within(site.box, 5)]
+        for image, offset in (
+            (site.series.truth[0], -5 * shift),
+            (bicubic(site.series.frames[0]), 5 * (site.series.affines[0, :, 0] - shift)),
+        )
+    )
+    assert rms(reflectance(item) - truth) < 0.9 * rms(plain - truth)
 
 
 def test_a_day_without_an_overpass_gets_the_nearest_and_says_so(site, run, caplog):
@@ -316,8 +341,7 @@ def test_a_dry_run_reads_no_pixels_and_writes_nothing(site, tmp_path):
     ("changes", "code", "message"),
     [
         ({"end": "2024-08-31"}, 3, "no scenes"),
-        ({"end": "2025-06-06"}, 3, "only 2 dates"),
-        ({"end": "2025-06-11"}, 3, "only 2 of the 3 dates"),
+        ({"start": "2025-06-10", "end": "2025-06-12"}, 3, "none of the 1 dates"),
         ({"date": "2024-01-01"}, 2, "outside the period"),
         ({"catalog": "nowhere.json"}, 2, "check --catalog"),
         ({"collection": "landsat"}, 2, "it has: sentinel-2-l2a"),

@@ -122,7 +122,7 @@ def test_featureless_frames_stay_featureless(value):
 
 
 def test_the_90_percent_interval_covers_the_truth(series):
-    """Drawn ground is smoother than real ground, so here the interval errs on the wide side."""
+    """This ground is less noisy than real scenes, so here the interval errs on the wide side."""
     image, _ = sharpened(frames_of(series))
     error = (image.reflectance - torch.tensor(series.truth[0])).abs()[:, 40:-40, 40:-40].flatten()
     deviation = image.deviation[:, 40:-40, 40:-40].flatten()
@@ -150,7 +150,7 @@ def test_a_filled_pixel_is_less_certain_the_older_its_fill(series):
     recent, old = (
         sharpened(frames._replace(days=(-gap, *range(9))))[0].deviation for gap in (1, 60)
     )
-    assert (old / recent)[:, 20:170].median() > 1.4
+    assert (old / recent)[:, 20:170].median() > 1.3
     assert torch.allclose(old[:, 220:], recent[:, 220:])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from s2superf.burst.cells import WIDE, box, doubled, grown, mean_around, pooled
 from s2superf.burst.patches import Patches
 from s2superf.burst.suspects import EVEN_HAZE, VEIL, Cells, Comparison
-from s2superf.burst.white import hidden_white, surf_zone
+from s2superf.burst.white import cloud_without_witness, hidden_white, surf_zone
 from s2superf.burst.witnesses import credibility, expectations, usual_ground
 from s2superf.sky import Hint, Sky
 
@@ -47,7 +47,8 @@ def find_weather(frames: np.ndarray, hints: np.ndarray, days: np.ndarray) -> Wea
     credible = credibility(images, seen, usual) * ~hidden
     # A flag is lifted on the word of one unflagged date, or of two flagged ones: a bright roof.
     votes = (credible > 0.01) * np.where(flagged, np.uint16(1), np.uint16(2))
-    unvouched = flagged & (votes.sum(0) - votes < 2)
+    votes = votes.sum(0, dtype=np.uint16) - votes
+    unvouched = flagged & (votes < 2)
     weights = (
         doubled(credible * np.where(flagged, np.float32(FLAGGED_WITNESS), np.float32(1))) * present
     )
@@ -57,6 +58,8 @@ def find_weather(frames: np.ndarray, hints: np.ndarray, days: np.ndarray) -> Wea
     for date, expected in enumerate(expectations(frames, weights, days, usual)):
         frame = np.where(present[date], frames[date], expected.image)
         own = Cells(images[date], seen[date], flagged[date], snow[date])
+        alone = own.seen & ~own.snow & (votes[date] == 0) & (credible[date] > 0)
+        hidden[date] |= cloud_without_witness(frame, own.image, alone, own.seen)
         comparison = Comparison(frame, own, expected, usual, surf)
         sky[date], haze[date] = _verdict(comparison, hidden[date], unvouched[date]), comparison.haze
     return Weather(doubled(sky) * present, doubled(haze))
@@ -84,7 +87,7 @@ def _verdict(date: Comparison, hidden: np.ndarray, unvouched: np.ndarray) -> np.
         shadow |= date.blots(~(cloud | haze | grown(sharp, 1)) & grown(cloud, WIDE // 2))
     weather = cloud | shadow | haze | (unvouched & ~sharp)
     classes = {
-        Sky.CLOUD: cloud & (date.white > 2 * EVEN_HAZE),
+        Sky.CLOUD: hidden | (cloud & (date.white > 2 * EVEN_HAZE)),
         Sky.SHADOW: shadow,
         Sky.HAZE: cloud | haze,
         Sky.FLAGGED: weather,

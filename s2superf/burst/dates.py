@@ -10,7 +10,7 @@ import numpy as np
 from s2superf.errors import NoImageryError
 from s2superf.sky import Sky, shows_ground
 
-MIN_DATES = 3
+FEW_DATES = 2  # so few hold no detail beyond deblurring
 USABLE = 0.1  # shares of a field that must be clear
 MOSTLY_CLEAR = 0.9
 CLEAR = 0.97
@@ -69,11 +69,9 @@ def choose_shown(
     best_of_day = {
         times[i].date(): int(i) for i in np.argsort(share, stable=True) if coverage.covered[i]
     }
-    usable = len(usable_days(times, coverage))
-    if usable < MIN_DATES:
+    if not usable_days(times, coverage):
         raise NoImageryError(
-            f"only {usable} of the {len(best_of_day)} dates found show the ground, "
-            f"and {MIN_DATES} are needed; {remedy}"
+            f"none of the {len(best_of_day)} dates found shows the ground; {remedy}"
         )
     if isinstance(wanted, dt.date):
         nearest = min(best_of_day, key=lambda day: (abs(day - wanted), -share[best_of_day[day]]))

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from s2superf.burst.cells import cores, doubled, grown, pooled
 
+SOFT, SHARP = 1.6, 1.8  # sharpness of a rim: weather below, ground above, in doubt between
 BLUR = 2.0  # pixels
 STEP_PER_SLOPE = 5.4  # a sharp step's height, over its steepest slope after that blur
 ENCLOSED = 0.25  # the share of a patch's height that its rim must account for, all round

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from s2superf.burst.cells import WIDE, box, cores, even_level, grown, mean_around, opened, pooled
-from s2superf.burst.patches import Patches
+from s2superf.burst.patches import SHARP, SOFT, Patches
 from s2superf.burst.spectra import (
     BLUE,
     LAND,
@@ -27,7 +27,6 @@ EVEN_HAZE = 0.035  # the rise that is let pass where it is even; twice that on w
 SHADE = 0.12  # a loss of NIR that makes a patch a suspect
 DEEP_SHADE = 0.3  # the loss that its core must reach, where no weather is near
 DRIFT = 0.003  # and so much more for each day to the nearest witness, up to two months
-SOFT, SHARP = 1.6, 1.8  # sharpness of a rim: weather below, ground above, in doubt between
 EXCUSED = 0.35  # the share of a patch that explains all of it by being snow, surf or flood
 NOISE = 3e-4  # reflectance: texture this faint has no contrast to lose
 

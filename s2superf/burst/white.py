@@ -3,11 +3,12 @@
 import numpy as np
 
 from s2superf.burst.cells import WIDE, box, cores, grown, mean_around, opened, pooled
-from s2superf.burst.patches import Patches
+from s2superf.burst.patches import SHARP, Patches
 from s2superf.burst.spectra import BLUE, GREEN, NIR, RED, is_white
 
 FOAM = 0.04  # a change in blue that counts as a breaker
 ROUGH = 0.03  # detail at the pixel's scale, as a share of the brightness, that no cloud top has
+BLUISH = 0.1  # blue less half of red; soil, sand and sea stay below it even without correction
 ALIKE = 0.6  # the correlation at which a pattern counts as the same on two dates
 
 
@@ -44,6 +45,18 @@ def is_rough(
     # On white ground, the detail need not be new.
     old = detail(ground).clip(0) * (patches.mean(pooled(is_white(ground)) / 4) < 0.5)
     return patches.mask & (detail(frame) - 2 * old > needed**2)
+
+
+def cloud_without_witness(
+    frame: np.ndarray, image: np.ndarray, alone: np.ndarray, seen: np.ndarray
+) -> np.ndarray:
+    """Where no other date shows the ground: patches bluer than ground is, with a soft rim."""
+    patches = Patches(opened(alone & (image[BLUE] - image[RED] / 2 > BLUISH)))
+    if not patches.mask.any():
+        return patches.mask
+    soft = patches.sharpness(frame[BLUE], seen, np.zeros_like(seen)) < SHARP
+    cloud = patches.wide & soft & ~is_rough(patches, frame, np.zeros_like(frame), seen)
+    return alone & grown(cloud, 2)  # only its thick part is that blue
 
 
 def hidden_white(images: np.ndarray, seen: np.ndarray, usual: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ import xarray as xr
 from affine import Affine
 
 from s2superf.bands import COARSE, FINE, SCALE, band_name
-from s2superf.burst.dates import Coverage, choose_shown
+from s2superf.burst.dates import FEW_DATES, Coverage, choose_shown, usable_days
 from s2superf.burst.screening import screen
 from s2superf.burst.stack import Burst
 from s2superf.catalog.scenes import orbits_by_time_of_day
@@ -63,6 +63,8 @@ def superresolve_stack(
     whole = _burst(stack, bands, offset, area.snapped(2), chosen.cloud_mask != "none")
     coverage = Coverage.count(whole.sky.reshape(len(times), -1))
     shown = choose_shown(times, coverage, chosen.date, "load a longer period")
+    if len(usable_days(times, coverage)) <= FEW_DATES:
+        log.warning("The result is only deblurred: one or two clear dates hold no finer detail")
     device = "cuda" if visible_gpus(chosen.device) else "cpu"
 
     smallest = LATTICE_WINDOW if chosen.method == "fast" else 0

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from s2superf.aoi.fields import Failures, Field
 from s2superf.aoi.geometry import area_km2, parse_crs
 from s2superf.aoi.marks import load_marks
-from s2superf.burst.dates import MIN_DATES, Coverage, choose_shown, usable_days
+from s2superf.burst.dates import FEW_DATES, Coverage, choose_shown, usable_days
 from s2superf.catalog.offsets import settle_offsets
 from s2superf.catalog.scenes import Scene, group_overpasses
 from s2superf.catalog.search import Period
@@ -57,7 +57,7 @@ def describe_area(fields: list[Field], settings: Settings) -> None:
 def make_plan(
     fields: list[Field], scenes: list[Scene], period: Period, settings: Settings, failures: Failures
 ) -> Plan:
-    """From metadata alone. Fields with too few overpasses are added to `failures`."""
+    """From metadata alone. Fields with no overpass are added to `failures`."""
     marks = load_marks(settings.mark_cloud, settings.mark_ground)
     plan = plan_tiles(fields, group_overpasses(scenes), marks, settings)
     times = [overpass.time for overpass in plan.overpasses]
@@ -72,11 +72,9 @@ def make_plan(
             f"tiles this large with {most} dates need too much memory; lower --tile-size"
         )
     for index, field in enumerate(fields):
-        found = len({plan.overpasses[overpass].date for overpass in plan.overpasses_of[index]})
-        if found < MIN_DATES:
+        if not plan.overpasses_of[index]:
             failures[field.name] = NoImageryError(
-                f"found only {found} dates from {period[0]} to {period[1]}, "
-                f"and {MIN_DATES} are needed; {more_dates(settings)}"
+                f"found no date from {period[0]} to {period[1]}; {more_dates(settings)}"
             )
     if days:
         age = (period[1] - days[-1]).days
@@ -140,6 +138,13 @@ def _describe_dates(
         return
     used = set().union(*(usable_days(times, survey.coverage) for survey in surveys.values()))
     log.info(f"Dates used: {len(used)} ({_listed(used)})")
+    few = sum(len(usable_days(times, s.coverage)) <= FEW_DATES for s in surveys.values())
+    if few:
+        which = "The result is" if len(surveys) == 1 else f"{few} of {len(surveys)} fields are"
+        log.warning(
+            f"{which} only deblurred: one or two clear dates hold no detail finer than 10 m, "
+            f"and thin cloud is harder to find; {more_dates(settings)}"
+        )
     shown = {times[index].date() for survey in surveys.values() for index in survey.shown}
     if isinstance(settings.date, dt.date) and shown != {settings.date}:
         log.warning(f"No overpass on {settings.date}; showing the nearest, {_listed(shown)}")

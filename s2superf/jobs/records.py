@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from s2superf.aoi.geometry import area_km2
-from s2superf.burst.dates import USABLE
+from s2superf.burst.dates import FEW_DATES, USABLE
 from s2superf.catalog.scenes import Scene
 from s2superf.jobs.history import mark_digests, recorded_settings
 from s2superf.jobs.prepare import Survey
@@ -78,6 +78,7 @@ def item_record(
         "scenes": [name for date in dates if date["clear_share"] for name in date["scenes"]],
         "unreadable_scenes": sorted(unreadable),
         "dates": dates,
+        "deblurred_only": len({d["datetime"][:10] for d in dates if d["used"]}) <= FEW_DATES,
         "series": [str(plan.overpasses[position].date) for position in survey.shown],
         "lattice_share": round(float(np.mean(lattice)), 2),
     }

@@ -160,6 +160,7 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
         "ndvi_share": None,
         "haze": None,
         "marks": {},
+        "deblurred_only": False,
     }
     document["properties"] |= {f"s2superf:{key}": value for key, value in later.items()}
     return document

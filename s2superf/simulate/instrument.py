@@ -27,7 +27,9 @@ class Instrument:
     sway: float = 0.4  # of the line of sight, in detector samples
     relief: float = 0.0  # how far hills displace the detectors, in samples
     join: bool = False  # whether two detector modules meet in the middle
-    noise: float = 0.001
+    noise: tuple[float, ...] = (0.001,) * 4
+    blur: tuple[float, ...] = BLUR
+    band_shift: float = 0.0  # pixels by which each band is misplaced on its own, as a deviation
 
     def observe(
         self, ground: np.ndarray, rng: np.random.Generator, affine: np.ndarray | None = None
@@ -36,15 +38,20 @@ class Instrument:
         shape = (ground.shape[1] // SCALE, ground.shape[2] // SCALE)
         affine = np.zeros((2, 3)) if affine is None else affine
         bands = []
-        for band, sigma in zip(ground, BLUR, strict=True):
+        for band, sigma, noise in zip(ground, self.blur, self.noise, strict=True):
             blurred = ndimage.gaussian_filter(band, SCALE * sigma)
-            image = self._through_module(blurred, shape, affine, rng)
+            if self.band_shift:
+                shift = rng.normal(0, SCALE * self.band_shift, 2)
+                blurred = ndimage.shift(blurred, shift, order=1, mode="nearest")
+            image = self._through_module(blurred, shape, affine, noise, rng)
             if self.join:
                 row, column = np.indices(shape)
                 beyond = (
                     column + np.tan(np.radians(self.turn)) * (row - shape[0] / 2) > shape[1] / 2
                 )
-                image = np.where(beyond, self._through_module(blurred, shape, affine, rng), image)
+                image = np.where(
+                    beyond, self._through_module(blurred, shape, affine, noise, rng), image
+                )
             bands.append(image)
         return np.array(bands, np.float32)
 
@@ -53,6 +60,7 @@ class Instrument:
         blurred: np.ndarray,
         shape: tuple[int, int],
         affine: np.ndarray,
+        noise: float,
         rng: np.random.Generator,
     ) -> np.ndarray:
         cos, sin = np.cos(np.radians(self.turn)), np.sin(np.radians(self.turn))
@@ -73,7 +81,7 @@ class Instrument:
             points = np.linalg.inv(lattice) @ (samples - wander(points))
         points = points + affine[:, :1] + affine[:, 1:] @ points + middle
         detected = ndimage.map_coordinates(blurred, SCALE * points + SCALE // 2, mode="reflect")
-        detected = (detected + rng.normal(0, self.noise, detected.shape)).reshape(2 * reach + 1, -1)
+        detected = (detected + rng.normal(0, noise, detected.shape)).reshape(2 * reach + 1, -1)
         on_lattice = lattice @ pixels + wander(pixels) + reach
         return np.asarray(ndimage.map_coordinates(detected, on_lattice, order=5).reshape(shape))
 

@@ -13,6 +13,7 @@ from s2superf.solve.filters import Shape, local_mean, positions, shape_of, smoot
 # Prior standard deviations of the shift (pixels) and of the linear terms. They only decide
 # where the ground has too little texture to.
 SHIFT_SPREAD, LINEAR_SPREAD = 0.5, 1e-3
+BRIGHTNESS_KEPT = 0.2
 
 
 def affine_basis(shape: Shape, device: torch.device) -> Tensor:
@@ -57,6 +58,15 @@ def gauss_newton(
     covariance = torch.linalg.inv_ex((hessian + prior.diag()).double()).inverse.float()
     step = covariance @ (gradient - prior * affine.flatten(1))[..., None]
     return affine + step.view(-1, 2, 3), covariance[:, 0, 0] + covariance[:, 3, 3]
+
+
+def mostly_colour(change: Tensor, colours: Tensor) -> Tensor:
+    """Without most of what is mere brightness. `colours` (band, row, column) has unit length.
+
+    Shadows move with the season, and would pull a date a tenth of a pixel off. They leave the
+    ratios of the bands alone.
+    """
+    return change - (1 - BRIGHTNESS_KEPT) * colours * (colours * change).sum(-3, keepdim=True)
 
 
 def centred(affine: Tensor, variances: Tensor) -> Tensor:

@@ -9,20 +9,18 @@ from s2superf.solve.align import to_field_grid
 from s2superf.solve.filters import (
     cropped,
     fast_shape,
-    frequencies,
     inpainted,
     local_mean,
-    resampled,
-    roll_off,
     shape_of,
+    shifted,
     smooth,
     wrapped,
 )
 from s2superf.solve.fit import DARK, Fit, Frames
+from s2superf.solve.restore import Restorer
 from s2superf.solve.sensor import Sensor
 
-GAIN_BLUR = 0.85  # pixels
-DAMPING = 0.6
+GAIN_BLUR = 1.7  # pixels
 
 
 class Dated(NamedTuple):
@@ -48,27 +46,37 @@ def date_shares(weights: Tensor, preference: Tensor) -> Tensor:
 
 
 class Timeline:
-    """How each date differs from the shared field: a smooth gain, and a residual."""
+    """How each date differs from the shared field: a smooth gain, and a residual.
 
-    def __init__(self, frames: Frames, fit: Fit, sensor: Sensor) -> None:
+    `noise` is each band's standard deviation.
+    """
+
+    def __init__(self, frames: Frames, fit: Fit, sensor: Sensor, noise: tuple[float, ...]) -> None:
         self.weights, self.size = frames.weights, shape_of(frames.values)
         self.days = frames.values.new_tensor(frames.days or range(len(frames.values)))
         self.shape = fast_shape(self.size)
         self.factor = fit.field.shape[-1] // self.size[1]
-        self.field = wrapped(fit.field, (self.shape[0] * self.factor, self.shape[1] * self.factor))
+        field = wrapped(fit.field, (self.shape[0] * self.factor, self.shape[1] * self.factor))
 
         observed, predicted = frames.values + DARK, fit.predicted + DARK
         levels = (local_mean(image, GAIN_BLUR, self.weights) for image in (observed, predicted))
         ours, theirs = (level.clamp_min(DARK / 4) for level in levels)
         gains = (ours / theirs).clamp(0.1, 10)
         residuals = (observed - gains * predicted) * self.weights
-        self.gains, self.residuals = (to_field_grid(x, fit.affine) for x in (gains, residuals))
+        squares = (residuals / gains.clamp(0.2, 5)).square().sum(0)
+        # Carried a little past the mask, where the date fades out.
+        residuals = torch.lerp(local_mean(residuals, 0.8, self.weights), residuals, self.weights)
+        self.gains = to_field_grid(gains, fit.affine)
+        # The shift goes through the spectrum: a spline would blur what is to be sharpened.
+        moved = shifted(wrapped(residuals, self.shape), -fit.affine[:, :, 0])
+        turned = fit.affine * fit.affine.new_tensor([0, 1, 1])
+        self.residuals = to_field_grid(cropped(moved, self.size), turned)
 
-        # One date is too noisy to deblur as boldly as the fused ones.
-        grid = frequencies(self.shape, 1, fit.field.device)
-        contrast, passed = sensor.transfer(grid), roll_off(grid, 0.4, 0.55)
-        damping = DAMPING * grid.square().sum(0)
-        self.unblur = passed * contrast / (passed * contrast.square() + damping)
+        self.noise = frames.values.new_tensor(noise)[:, None, None]
+        dates = self.weights.sum((0, 1))
+        scatter = (squares / self.noise.square()).sum(0) / dates.clamp_min(1)
+        scatter, dates = (wrapped(local_mean(one, 1), self.shape) for one in (scatter, dates))
+        self.restorer = Restorer(field / self.noise, DARK / self.noise, scatter, dates, sensor)
 
     def at(self, preference: Tensor) -> Dated:
         """The field on the date `preference[0]`, filled from the following ones where cloudy."""
@@ -79,12 +87,15 @@ class Timeline:
         )
         change = (shares * self.residuals).sum(0)
 
-        sharp = resampled(wrapped(change, self.shape), 1, self.factor, self.unblur)
-        field = (self.field + DARK) * resampled(wrapped(gain, self.shape), 1, self.factor) - DARK
+        gain, residual = wrapped(gain, self.shape), wrapped(change, self.shape)
+        # The residual is free of the lasting field's aliases: the prediction held them, at the
+        # date's own phases.
+        image = gain * (self.restorer.plain * self.noise + DARK) - DARK + residual
+        field = self.noise * self.restorer(image / self.noise)
         ranked = self.weights[preference]
         source = preference[ranked[:, 0].argmax(0)]
         return Dated(
-            cropped(field + sharp, shape_of(change, self.factor)),
+            cropped(field, shape_of(change, self.factor)),
             shares,
             source,
             (self.days[source] - self.days[preference[:1]]).abs()[None],

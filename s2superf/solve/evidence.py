@@ -5,7 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from s2superf.solve.fast import FastOptions, aligned_mean, fit_fast, shifted
+from s2superf.solve.fast import FastOptions, aligned_mean, fit_fast
 from s2superf.solve.filters import (
     fast_shape,
     frequencies,
@@ -13,6 +13,7 @@ from s2superf.solve.filters import (
     local_mean,
     power,
     shape_of,
+    shifted,
     wrapped,
 )
 from s2superf.solve.fit import Frames

@@ -9,7 +9,7 @@ from itertools import groupby
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import normalize, pad
 
 from s2superf.solve import align
 from s2superf.solve.filters import (
@@ -18,14 +18,14 @@ from s2superf.solve.filters import (
     frequencies,
     gaussian,
     inpainted,
-    plane_wave,
     resampled,
     shape_of,
+    shifted,
     smooth,
     stretched,
     wrapped,
 )
-from s2superf.solve.fit import Fit, Frames
+from s2superf.solve.fit import DARK, Fit, Frames
 from s2superf.solve.likelihood import Likelihood, Loss
 from s2superf.solve.orbit import Orbit
 from s2superf.solve.prior import Deblur, principal_colours
@@ -102,10 +102,11 @@ def fit_fast(
 
         if options.refine_alignment:
             # Neighbouring residuals are correlated: about one in four is independent evidence.
-            independent = precision.pixels / (4 * precision.bands)
-            moved = align.centred(
-                *align.gauss_newton(affine, slopes, residuals, independent, basis)
-            )
+            units = precision.bands.rsqrt()
+            colours = normalize((reference + DARK / 2) * units[0], dim=0)
+            pull, misfit = (align.mostly_colour(x * units, colours) for x in (slopes, residuals))
+            independent = precision.pixels / 4
+            moved = align.centred(*align.gauss_newton(affine, pull, misfit, independent, basis))
             down, right = align.displacement(moved - affine, basis).split(1, 1)
             residuals = residuals - weights * (slopes.real * down + slopes.imag * right)
             affine = moved
@@ -132,13 +133,6 @@ def fit_fast(
         _picked(affine, back),
         _picked(torch.cat(confidences), back),
     )
-
-
-def shifted(images: Tensor, shifts: Tensor) -> Tensor:
-    """Periodic images (date, band, row, column), each read at its pixels plus its shift."""
-    shape = shape_of(images)
-    ramps = plane_wave(shifts, frequencies(shape, 1, images.device)[..., : shape[1] // 2 + 1])
-    return torch.fft.irfft2(torch.fft.rfft2(images) * ramps[:, None], s=shape)
 
 
 def aligned_mean(aligned: Tensor, weights: Tensor) -> Tensor:

@@ -54,9 +54,26 @@ def filtered(image: Tensor, transfer: Tensor) -> Tensor:
     return torch.fft.irfft2(spectrum * transfer[..., : spectrum.shape[-1]], s=shape_of(image))
 
 
+def shifted(images: Tensor, shifts: Tensor) -> Tensor:
+    """Periodic images (date, band, row, column), each read at its pixels plus its shift."""
+    shape = shape_of(images)
+    ramps = plane_wave(shifts, frequencies(shape, 1, images.device)[..., : shape[1] // 2 + 1])
+    return torch.fft.irfft2(torch.fft.rfft2(images) * ramps[:, None], s=shape)
+
+
 def smooth(image: Tensor, sigma: float) -> Tensor:
     """Gaussian blur, with zeros beyond the edges."""
     radius = math.ceil(3 * sigma)
+    if image.is_cpu:  # where shifted sums take a third of a convolution's time
+        weights = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(radius + 1)]
+        for axis, total in ((-2, (2 * sum(weights) - 1) ** 2), (-1, 1)):
+            size, result = image.shape[axis], image / total
+            for k, weight in enumerate(weights[1:size], 1):
+                for to, source in ((k, 0), (0, k)):
+                    part = image.narrow(axis, source, size - k)
+                    result.narrow(axis, to, size - k).add_(part, alpha=weight / total)
+            image = result
+        return image
     taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1, device=image.device) / sigma) ** 2)
     planes = image.reshape(1, -1, *shape_of(image))
     count = planes.shape[1]

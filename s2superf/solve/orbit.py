@@ -30,7 +30,8 @@ class Orbit:
         self.values, self.weights, self.likelihood = values, weights, likelihood
         self.shape, self.factor = shape_of(values), factor
         self.tracker = PhaseTracker(lattice, self.shape) if lattice else None
-        self.phases: dict[int, Tensor] = {}  # by each group's first date
+        # Twice the four phases, since each alias stands for its mirror image too.
+        self.multipliers: dict[int, Tensor] = {}  # by each group's first date
 
         grid = frequencies(self.shape, factor, values.device)
         moved = [grid]
@@ -77,7 +78,7 @@ class Orbit:
         for dates in self._groups():
             samples = residuals[dates, None] + 0j
             if self.tracker:
-                samples = torch.cat([samples, samples * self._multipliers(dates).conj()], 1)
+                samples = torch.cat([samples, samples * self.multipliers[dates.start].conj()], 1)
             total = total + Sampler(shifts[dates], self.shape, self.factor).spread(samples)
         spectrum = from_blocks((total * self.projecting).sum(1), self.factor)
         return (spectrum + reflected(spectrum).conj()) / 2
@@ -107,22 +108,19 @@ class Orbit:
     def _track(self, tracker: PhaseTracker, dates: slice, rest: Tensor, aliases: Tensor) -> None:
         """Judge each of the two main aliases against what all the other parts leave."""
         weights, unexplained = self.weights[dates], rest[:, None]
-        if dates.start in self.phases:
+        if dates.start in self.multipliers:
             each = self._aliasing(dates, aliases) * weights[:, None]
             rest = rest - each.sum(1)
             unexplained = rest[:, None] + each[:, :2]
         precision = weights / (local_mean(rest.square(), 2, weights) + self.likelihood.floor)
         evidence = (2 * unexplained * precision[:, None]) * aliases[:, :2].conj()
-        self.phases[dates.start] = tracker(evidence)
-
-    def _multipliers(self, dates: slice) -> Tensor:
-        """Twice the four phases, since each alias stands for its mirror image too."""
-        phases = self.phases[dates.start]
-        along, across = phases[:, :1], phases[:, 1:]
-        return 2 * torch.cat([phases, along * across, along * across.conj()], 1)
+        phases = tracker(evidence)
+        along, across = 2 * phases[:, :1], phases[:, 1:]
+        four = [along, 2 * across, along * across, along * across.conj()]
+        self.multipliers[dates.start] = torch.cat(four, 1)
 
     def _aliasing(self, dates: slice, aliases: Tensor) -> Tensor:
-        return (aliases * self._multipliers(dates)).real
+        return (aliases * self.multipliers[dates.start]).real
 
 
 def _dot(slopes: Tensor, warps: Tensor) -> Tensor:

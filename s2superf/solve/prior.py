@@ -22,6 +22,16 @@ def principal_colours(image: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
     return colours.T, variances.sum().clamp_min(1e-10).sqrt()
 
 
+def gradient_filter(frequency: Tensor, factor: int) -> Tensor:
+    """Central differences over one fine pixel, per input pixel.
+
+    A real image has no slope at the fine grid's Nyquist frequency, so that frequency is left out.
+    """
+    inside = (frequency.abs() < factor / 2 - 1e-4).all(0)
+    rows, columns = 2 * factor * torch.sin(torch.pi * frequency / factor) * inside
+    return 1j * rows - columns
+
+
 class Deblur:
     """ADMM for min |blurred - transfer * field|² weighted by `trust`, plus the prior.
 
@@ -40,11 +50,8 @@ class Deblur:
     ) -> None:
         height, width = shape_of(trust)
         grid = frequencies((height // factor, width // factor), factor, trust.device)
-        # Central differences over one fine pixel, per input pixel. A real image has no slope at
-        # the fine grid's Nyquist frequency, so that frequency is left out.
+        self.gradient = gradient_filter(grid, factor)
         inside = (grid.abs() < factor / 2 - 1e-4).all(0)
-        rows, columns = 2 * factor * torch.sin(torch.pi * grid / factor) * inside
-        self.gradient = 1j * rows - columns
         trust = trust * transfer.square().mean(0) * inside
         inverse = 1 / (trust + (penalty + ridge) * power(self.gradient) + 1e-12)
         self.unblur = transfer / (transfer.square() + 1e-12)
@@ -69,16 +76,20 @@ class Deblur:
         return torch.tensordot(self.colours.T, data + self.pull, 1)
 
 
-def _shrunk(slopes: Tensor, threshold: Tensor) -> Tensor:
-    """Soft-threshold along the axes of the local structure tensor, then the weaker colours."""
+def along_edges(slopes: Tensor, threshold: Tensor) -> Tensor:
+    """Soft-threshold along the axes of the local structure tensor."""
     squares = (slopes * slopes).sum(0)
     energy, cos, sin = smooth(torch.stack([power(slopes).sum(0), squares.real, squares.imag]), 0.5)
     bias = (cos.square() + sin.square() + 1e-30).sqrt()
     eigenvalues = torch.stack([energy + bias, energy - bias]).clamp_min(1e-20) / 2
     across, along = (1 - threshold * eigenvalues.rsqrt()).clamp_min(0) / 2
     turn = (across - along) / bias
-    slopes = slopes * (across + along) + slopes.conj() * torch.complex(cos * turn, sin * turn)
+    return slopes * (across + along) + slopes.conj() * torch.complex(cos * turn, sin * turn)
 
+
+def _shrunk(slopes: Tensor, threshold: Tensor) -> Tensor:
+    """Along the edges, and then once more in the weaker colours."""
+    slopes = along_edges(slopes, threshold)
     chroma = slopes[:-1]
     kept = (1 - threshold * (smooth(power(chroma), 1) + 1e-20).rsqrt()).clamp_min(0)
     return torch.cat([chroma * kept, slopes[-1:]])

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import max_pool2d
 
 from s2superf.solve.align import to_field_grid
 from s2superf.solve.coarse import observed, sharpen_coarse
@@ -26,6 +25,7 @@ from s2superf.solve.filters import (
     wrapped,
 )
 from s2superf.solve.fit import Fit, Frames
+from s2superf.solve.overshoot import bounded
 from s2superf.solve.paper import fit_paper
 from s2superf.solve.sensor import PooledPixels, Sensor
 from s2superf.solve.uncertainty import deviation
@@ -39,6 +39,7 @@ class Recipe:
     coarse_blur: tuple[float, ...] = ()  # per 20 m band, the Gaussian sigma in its own pixels
     uncertainty: bool = True
     fast: FastOptions = FastOptions()
+    noise: tuple[float, ...] = (0.0018, 0.0018, 0.0018, 0.004)  # reflectance, per fitted band
 
     @property
     def sensor(self) -> Sensor:
@@ -94,7 +95,7 @@ class Renderer:
     ) -> None:
         """`coarse` is (date, band, row, column): the 20 m bands, repeated 2 x 2, or NaN."""
         self.frames, self.fit, self.recipe, self.coarse = frames, fit, recipe, coarse
-        self.timeline = Timeline(frames, fit, recipe.sensor)
+        self.timeline = Timeline(frames, fit, recipe.sensor, recipe.noise)
         self.shape = fast_shape(shape_of(frames.values))
         self.grid = frequencies(self.shape, self.timeline.factor, fit.field.device)
 
@@ -124,15 +125,13 @@ class Renderer:
 
     def _on_output_grid(self, field: Tensor) -> Tensor:
         factor, scale = self.timeline.factor, self.recipe.scale
-        level = pooled(local_mean(field, 0.55 * factor), factor)
+        size, blurred = shape_of(self.frames.values), local_mean(field, 0.55 * factor)
         if factor != scale:
-            periodic = wrapped(field, shape_of(self.grid))
-            field = resampled(periodic, factor, scale, roll_off(self.grid, 0.85, 1.3))
-            field = cropped(field, shape_of(level, scale))
-        # Deblurring undershoots beside bright roofs. Real ground is not that much darker than
-        # the darkest pixel around it.
-        darkest = -max_pool2d(-level, 3, 1, 1)
-        return torch.maximum(field, stretched(darkest - 0.65 * darkest.abs(), shape_of(field)))
+            # A sharp edge would ring at the fine grid's own Nyquist frequency, all across a field.
+            rows, columns = (roll_off(axis[None], 0.4 * factor, 0.5 * factor) for axis in self.grid)
+            field = resampled(wrapped(field, shape_of(self.grid)), factor, scale, rows * columns)
+            field = cropped(field, shape_of(self.frames.values, scale))
+        return bounded(field, blurred, factor, cropped(self.timeline.restorer.busy, size))
 
     def _as_observed(self, field: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
         """The field as that date's sensor would see it, and how far that is from what it saw."""

@@ -18,6 +18,9 @@ class Sensor(Protocol):
     def transfer(self, frequency: Tensor) -> Tensor:
         """(band, row, column) contrast left by the optics and the pixel's area."""
 
+    def resampling(self, frequency: Tensor) -> Tensor:
+        """(row, column) contrast that is typically left by carrying the samples onto the map."""
+
     def lattice(self, residuals: Tensor, reference: Tensor) -> Lattice | None:
         """One orbit's detector lattice, or None if the frames' pixels are the detectors."""
 
@@ -38,6 +41,9 @@ class Sentinel2:
     def transfer(self, frequency: Tensor) -> Tensor:
         return torch.stack([gaussian(frequency, sigma) for sigma in self.blur])
 
+    def resampling(self, frequency: Tensor) -> Tensor:
+        return unknown_lattice(frequency.device).interpolator(frequency)
+
     def lattice(self, residuals: Tensor, reference: Tensor) -> Lattice:
         if self.use_lattice:
             return find_lattice(residuals, reference)
@@ -55,6 +61,9 @@ class PooledPixels:
 
     def transfer(self, frequency: Tensor) -> Tensor:
         return (torch.sinc(frequency) / torch.sinc(frequency / self.factor)).prod(0)[None]
+
+    def resampling(self, frequency: Tensor) -> Tensor:
+        return torch.ones_like(frequency[0])
 
     def lattice(self, residuals: Tensor, reference: Tensor) -> None:
         return None

@@ -4,15 +4,16 @@ import torch
 from torch import Tensor
 
 from s2superf.solve.dated import Dated, Timeline
-from s2superf.solve.filters import local_mean, pooled, shape_of, stretched
+from s2superf.solve.filters import cropped, local_mean, pooled, shape_of, stretched
 from s2superf.solve.fit import DARK
 
 # Fitted once on simulated series; docs/method.md gives the procedure.
-UNRESOLVED = 0.016  # detail too fine to recover, where the finest that was recovered is 0.01
-GROWTH = 0.7  # the power by which the one grows with the other
-FEW_DATES = 3.3  # what its variance grows by when a single date is clear
-UNSEEN_TEXTURE = 0.023  # of the reflectance, even where the result is smooth
-NOISE = 0.0007  # reflectance, from a single date
+UNRESOLVED = 0.012  # detail too fine to recover, where the finest that was recovered is 0.01
+GROWTH = 0.86  # the power by which the one grows with the other
+FEW_DATES = (1.5, 3.3)  # variance grows by this over the clear dates: on flat and busy ground
+UNSEEN_TEXTURE = 0.097  # of the reflectance of busy ground, even where the result is smooth
+GRAIN, FAINTEST_GRAIN = 0.0052, 0.12  # reflectance, where lasting texture has over that energy
+NOISE = 0.0005  # reflectance
 # Of filled pixels; benchmarks/filling.py checks them on real series.
 SLOWEST = 0.012  # the relative change within a day that even the steadiest ground may have
 OVERNIGHT = 3  # days' worth of change that light and air add between any two overpasses
@@ -21,19 +22,26 @@ OVERNIGHT = 3  # days' worth of change that light and air add between any two ov
 def deviation(field: Tensor, dated: Dated, timeline: Timeline) -> Tensor:
     """(band, fine row, fine column) for `field`, which may have more bands than were fitted."""
     factor, fine = timeline.factor, shape_of(field)
-    dates = timeline.weights.sum(0).clamp_min(1)
+    dates = timeline.weights.sum(0)
+    busy, grain = (
+        cropped(one, timeline.size)[None]
+        for one in (timeline.restorer.busy, timeline.restorer.grain)
+    )
 
+    few = FEW_DATES[0] + (FEW_DATES[1] - FEW_DATES[0]) * busy
     level = local_mean(field, 0.5 * factor)
     finest = (field - local_mean(field, 0.4 * factor)).square()
     unresolved = UNRESOLVED**2 * (local_mean(finest, 0.8 * factor) / 0.01**2) ** GROWTH
-    unresolved = unresolved * stretched(1 + FEW_DATES / dates, fine)
-
+    unresolved = unresolved + stretched(UNSEEN_TEXTURE**2 * busy, fine) * level.square()
+    unresolved = unresolved + stretched(GRAIN**2 * grain**2 / (grain**2 + FAINTEST_GRAIN**2), fine)
     drift = _for_all_bands(dated.filled * _drift(dated.age, timeline), len(field))
-    changing = local_mean(dated.change.square(), 1) + NOISE**2 / dates
-
-    variance = unresolved + stretched(_for_all_bands(changing, len(field)), fine)
-    variance = variance + stretched(drift, fine) * (level + DARK).square()
-    return (variance + (UNSEEN_TEXTURE * level).square()).sqrt()
+    drift = stretched(drift, fine) * (level + DARK).square()
+    # Busy ground's own change is only cautiously sharpened.
+    changing = stretched(
+        _for_all_bands(busy * local_mean(dated.change.square(), 1), len(field)), fine
+    )
+    variance = unresolved * stretched(1 + few / dates.clamp_min(3), fine)
+    return (variance + changing + drift + NOISE**2).sqrt()
 
 
 def _drift(age: Tensor, timeline: Timeline) -> Tensor:
