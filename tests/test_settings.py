@@ -80,3 +80,24 @@ def test_the_solver_needs_only_torch_numpy_and_scipy():
         "import s2superf.solve.render, s2superf.solve.evidence, s2superf.simulate.series"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("2025/7/6; 20250701", ("2025-07-01", "2025-07-06")),
+        ("2025-07-01 .. 2025-07-06", ("2025-07-01..2025-07-06",)),
+        ("2025-07-06 12:30+02:00", ("2025-07-06T10:30:00",)),
+        ([dt.date(2025, 7, 6), "2025-07-08T00:00:00Z"], ("2025-07-06", "2025-07-08")),
+        ("06/07/2025", "year-month-day"),
+        ("2025-07-06..2025-07-01", "ends before it starts"),
+        ("2025-08-01..2025-08-09", "among --exclude-dates"),
+    ],
+)
+def test_excluded_dates_as_typed(typed, meant):
+    given = {"bbox": "9,50,9.1,50.1", "end": "2025-08-31", "date": "2025-08-05"}
+    if isinstance(meant, str):
+        with pytest.raises(UsageError, match=meant):
+            Settings.of(**given, exclude_dates=typed)
+    else:
+        assert Settings.of(**given, exclude_dates=typed).exclude_dates == meant

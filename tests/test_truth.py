@@ -77,6 +77,19 @@ def test_filled_parts_are_counted_named_outlined_and_less_certain(site, run, tmp
     assert np.median(growth[:, filled]) > 1.1 * np.median(growth[:, ~filled])
 
 
+def test_filled_parts_and_masks_survive_reprojection(site, run, altered):
+    def gap(frames):
+        frames[0] = np.nan
+
+    settings = {"date": CLOUDY, "scale": 2, "crs": "EPSG:3035", "write_masks": True}
+    (item,) = run(**area(site.part(4, 4, 88, 104)), **settings, catalog=altered(gap)).items
+    masks = pixels(item.assets["masks"])
+    hidden = (masks[8] > Sky.MARKED_GROUND).sum() / (masks[8] > 0).sum()
+    assert not masks[0].any() and item.filled_share == pytest.approx(hidden, abs=0.01)
+    outlines = geopandas.read_file(beside(item, "filled.geojson")).to_crs(EPSG)
+    assert outlines.area.sum() == pytest.approx(item.filled_share * 880 * 1040, rel=0.01)
+
+
 def test_cloudy_parts_can_stay_empty(site, run, tmp_path):
     settings = area(site.part(4, 4, 88, 104)) | {"date": CLOUDY, "scale": 2}
     (filled,) = run(**settings).items
@@ -219,6 +232,7 @@ def test_the_users_masks_decide_and_all_masks_can_be_written(site, run, tmp_path
     (edited,) = run(**settings, mark_cloud=folder, mark_ground=ground).items
     assert edited.id == f"{plain.id}_r3"
     assert edited.filled_share == pytest.approx(item.filled_share, rel=0.2)
+    assert run(**settings).items[0].id == f"{plain.id}_r4"
 
 
 @pytest.mark.parametrize(
@@ -228,6 +242,7 @@ def test_the_users_masks_decide_and_all_masks_can_be_written(site, run, tmp_path
         ("mask.geojson", {}, "names no date"),
         ("mask.geojson", {"date": ["06/07/2025"]}, "year-month-day"),
         ("2025-07-06.geojson", "point", "no polygons"),
+        ("2025-07-06.geojson", b'{"type": "Feature", "geometry": null}', "has no shape"),
         ("2025-07-06.tif", 9, "classes or probabilities"),
         ("2025-07-06.tif", b"text", "2025-07-06.tif"),
         ("2025-07-06.png", b"text", "is no mask"),

@@ -1,6 +1,7 @@
 """The user's own masks: where a date shows cloud, and where it shows ground."""
 
 import hashlib
+import logging
 import re
 import warnings
 from collections import defaultdict
@@ -23,10 +24,12 @@ from s2superf.errors import UsageError
 from s2superf.moments import Moment
 from s2superf.sky import Sky
 
+log = logging.getLogger(__name__)
+
 MAX_FILES = 5000
 RASTERS = (".tif", ".tiff")
 DATE_COLUMNS = ("date", "datetime")
-_DATE_IN_NAME = r"(?<!\d)20\d\d([-_.]?)[01]\d\1[0-3]\d(T\d{4}(\d\d)?)?(?!\d)"
+_DATE_IN_NAME = r"(?<!\d)20\d\d([-_.]?)[01]\d\1[0-3]\d(T\d\d:?\d\d(:?\d\d)?)?(?!\d)"
 
 
 @dataclass(frozen=True)
@@ -101,10 +104,12 @@ def _polygon_marks(path: Path, sky: Sky) -> Iterator[Mark]:
     if not (features.crs or features.degrees_by_default):
         raise ValueError("it states no CRS (a missing .prj file?); save it with one")
     crs = parse_crs(features.crs, "its CRS").to_2d().to_wkt() if features.crs else LONLAT
+    if not features.geometries:  # as it may, on a date without cloud
+        log.warning(f"{path.name} holds no features, so it marks nothing")
     shapes = defaultdict(list)
     for shape, row in zip(features.geometries, features.attributes, strict=True):
         if shape is None:
-            continue
+            raise ValueError("a feature has no shape of a known type with numeric coordinates")
         stated = [value for key, value in row.items() if key.strip().lower() in DATE_COLUMNS]
         moment = next((Moment.parse(value) for value in stated if value), None)
         remedy = "give each polygon a date attribute, or put 2025-08-31 in the file's name"

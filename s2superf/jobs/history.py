@@ -69,9 +69,8 @@ class History:
         for entry in reversed(own):
             same_end = entry["scenes_found"][-1] == scenes[-1]
             finished = set(entry["series"]) <= set(by_date)
-            same_word = entry["settings"].get("exclude_dates", []) == self.excluded and all(
-                self._same_marks(entry, time) for time in self.times
-            )
+            # A correction that was taken back must not leave its revision on top.
+            same_word = self._same_word(entry) and self._same_word(by_date[str(entry.date)])
             if same_end and finished and same_word and set(scenes) <= set(entry["scenes_found"]):
                 return [
                     entry if date == str(entry.date) else by_date[date] for date in entry["series"]
@@ -93,6 +92,11 @@ class History:
             if entry.time.isoformat() not in self.times
             and any(Moment.parse(text).among([entry.time]) for text in self.excluded)
         ]
+
+    def _same_word(self, entry: Entry) -> bool:
+        """Whether it was made with today's excluded dates and masks."""
+        same_marks = all(self._same_marks(entry, time) for time in self.times)
+        return same_marks and entry["settings"].get("exclude_dates", []) == self.excluded
 
     def _same_marks(self, entry: Entry, time: str) -> bool:
         return bool(entry["marks"].get(time) == self.marks.get(time))

@@ -105,6 +105,7 @@ class Mosaic:
         method = (
             Resampling.cubic if fine or layer in ("original", "observed") else Resampling.nearest
         )
+        nodata = None if layer in LABEL_LAYERS else 0  # GDAL would turn a band's own 0 into 1
         reproject(
             pixels,
             result,
@@ -112,8 +113,8 @@ class Mosaic:
             src_crs=str(source.crs),
             dst_transform=grid.transform,
             dst_crs=str(grid.crs),
-            src_nodata=0,
-            dst_nodata=0,
+            src_nodata=nodata,
+            dst_nodata=nodata,
             resampling=method,
         )
         return result
