@@ -9,8 +9,8 @@ import torch
 from scipy import ndimage
 
 from s2superf.simulate.ground import draw_ground
-from s2superf.solve.fast import FastOptions, fit_fast, shifted
-from s2superf.solve.filters import cropped, wrapped
+from s2superf.solve.fast import FastOptions, fit_fast
+from s2superf.solve.filters import cropped, shifted, wrapped
 from s2superf.solve.fit import Frames
 from s2superf.solve.paper import fit_paper
 from s2superf.solve.sensor import PooledPixels

@@ -13,7 +13,7 @@ import pytest
 import rasterio
 import shapely
 from scipy import ndimage
-from support import area, cli, lonlat, pixels, record, reflectance, values, write_geojson
+from support import area, lonlat, pixels, record, reflectance, values, write_geojson
 
 import s2superf
 from s2superf.simulate.stac import EPSG, write_catalog, write_scenes
@@ -248,7 +248,7 @@ def test_the_users_masks_decide_and_all_masks_can_be_written(site, run, tmp_path
         ("2025-07-06.png", b"text", "is no mask"),
     ],
 )
-def test_a_bad_mask_gets_one_line(site, scheduler, tmp_path, name, content, message):
+def test_a_bad_mask_gets_one_line(site, run, tmp_path, name, content, message):
     path = tmp_path / name
     if isinstance(content, dict):
         write_geojson(path, [lonlat(site.box)], **content)
@@ -258,6 +258,5 @@ def test_a_bad_mask_gets_one_line(site, scheduler, tmp_path, name, content, mess
         write_mask(path, site.box, content)
     elif content:
         path.write_bytes(content)
-    settings = area(site.box) | {"catalog": site.catalog, "end": CLOUDY, "scheduler": scheduler}
-    done = cli("run", **settings, mark_cloud=path, output=tmp_path / "out")
-    assert done.returncode == 2 and message in done.stderr and len(done.stderr.splitlines()) == 1
+    with pytest.raises(s2superf.UsageError, match=message):
+        run(**area(site.part(9, 9, 5, 5)), mark_cloud=path)

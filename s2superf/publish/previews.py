@@ -63,9 +63,11 @@ def picture(rgb: np.ndarray, kind: str) -> bytes:
 
 
 def _outlined(mask: np.ndarray) -> bytes:
-    """A line inside the mask's edge, on a clear ground. It stays visible when shrunk to fit."""
+    """A line along the mask's edge, and sparse dots that tell its inside, on a clear ground."""
     width = 1 + max(mask.shape) // 400
     line = mask & ~ndimage.minimum_filter(mask, 2 * width + 1, mode="constant")
+    rows, columns = (np.arange(n) % (12 * width) < width for n in mask.shape)
+    line |= mask & np.outer(rows, columns)
     image, buffer = Image.fromarray(line.astype(np.uint8)), io.BytesIO()
     image.putpalette(bytes(3) + bytes.fromhex(FILLED[1:]))
     image.save(buffer, "PNG", transparency=0)
