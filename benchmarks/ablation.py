@@ -29,7 +29,7 @@ ROWS = [
     ("Without joint alignment", 16, {}, FastOptions(refine_alignment=False)),
     ("Four dates with unmasked cloud", 16, UNMASKED, FastOptions()),
     ("The same, with MSE for GNLL", 16, UNMASKED, FastOptions(loss="mse")),
-    *((f"{dates} dates", dates, {}, FastOptions()) for dates in (1, 4, 8, 32)),
+    *((f"{dates} date{'s' * (dates > 1)}", dates, {}, FastOptions()) for dates in (1, 4, 8, 32)),
 ]
 
 
