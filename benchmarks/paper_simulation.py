@@ -55,7 +55,9 @@ def bilinear(frames: Frames, scale: int) -> torch.Tensor:
 def fast(frames: Frames, scale: int) -> torch.Tensor:
     """With this simulation's sensor. Its ground never changes and its blur hides no frequency,
     so gains may be smoother, and there are many more aliases to untangle."""
-    options = FastOptions(PooledPixels(scale), passes=20 * scale, momentum=0.8, change_blur=3)
+    options = FastOptions(
+        PooledPixels(scale), passes=20 * scale, momentum=0.8, change_blur=3, aligning_brightness=1
+    )
     fit = fit_fast(frames, options)
     # The field lies at the frames' mean position, and the truth at the first frame's.
     periodic = wrapped(fit.field, (SIDE + MARGIN, SIDE + MARGIN))

@@ -13,7 +13,6 @@ from s2superf.solve.filters import Shape, local_mean, positions, shape_of, smoot
 # Prior standard deviations of the shift (pixels) and of the linear terms. They only decide
 # where the ground has too little texture to.
 SHIFT_SPREAD, LINEAR_SPREAD = 0.5, 1e-3
-BRIGHTNESS_KEPT = 0.2
 
 
 def affine_basis(shape: Shape, device: torch.device) -> Tensor:
@@ -60,13 +59,13 @@ def gauss_newton(
     return affine + step.view(-1, 2, 3), covariance[:, 0, 0] + covariance[:, 3, 3]
 
 
-def mostly_colour(change: Tensor, colours: Tensor) -> Tensor:
-    """Without most of what is mere brightness. `colours` (band, row, column) has unit length.
+def mostly_colour(change: Tensor, colours: Tensor, kept: float) -> Tensor:
+    """With only `kept` of its mere brightness. `colours` (band, row, column) has unit length.
 
     Shadows move with the season, and would pull a date a tenth of a pixel off. They leave the
     ratios of the bands alone.
     """
-    return change - (1 - BRIGHTNESS_KEPT) * colours * (colours * change).sum(-3, keepdim=True)
+    return change - (1 - kept) * colours * (colours * change).sum(-3, keepdim=True)
 
 
 def centred(affine: Tensor, variances: Tensor) -> Tensor:

@@ -44,6 +44,7 @@ class FastOptions:
     change_blur: float = 0.85  # pixels; dates may differ freely at coarser scales
     loss: Loss = "gnll"
     refine_alignment: bool = True
+    aligning_brightness: float = 0.2  # its weight beside colour; 1 where no shadows move
     edge_prior: bool = True  # False leaves plain smoothness, which cannot extend an edge's spectrum
 
 
@@ -104,7 +105,10 @@ def fit_fast(
             # Neighbouring residuals are correlated: about one in four is independent evidence.
             units = precision.bands.rsqrt()
             colours = normalize((reference + DARK / 2) * units[0], dim=0)
-            pull, misfit = (align.mostly_colour(x * units, colours) for x in (slopes, residuals))
+            pull, misfit = (
+                align.mostly_colour(x * units, colours, options.aligning_brightness)
+                for x in (slopes, residuals)
+            )
             independent = precision.pixels / 4
             moved = align.centred(*align.gauss_newton(affine, pull, misfit, independent, basis))
             down, right = align.displacement(moved - affine, basis).split(1, 1)
