@@ -19,7 +19,7 @@ def doubled(cells: np.ndarray) -> np.ndarray:
 
 
 def box(image: np.ndarray, side: int) -> np.ndarray:
-    """Square means. OpenCV's take a fifth of SciPy's time."""
+    """Square means, by OpenCV: SciPy's were the cloud test's largest cost."""
     planes = np.ascontiguousarray(image, np.float32).reshape(-1, *image.shape[-2:])
     means = [cv2.blur(plane, (side, side), borderType=cv2.BORDER_REFLECT) for plane in planes]
     return np.reshape(means, image.shape)

@@ -41,7 +41,8 @@ class Coverage:
     def obstacle(self, date: int) -> Sky:
         """What mostly hides the ground on that date."""
         causes = [sky for sky in Sky if sky >= Sky.CLOUD and sky != Sky.NEAR_WEATHER]
-        return max([Sky.NO_DATA, *causes], key=lambda sky: self.classes[date, sky] * (sky > 0))
+        most = max(causes, key=lambda sky: self.classes[date, sky])
+        return most if self.classes[date, most] else Sky.NO_DATA
 
     @property
     def covered(self) -> np.ndarray:

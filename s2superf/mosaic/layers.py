@@ -82,11 +82,12 @@ def _layers(
 ) -> dict[str, np.ndarray]:
     """Whole numbers (band, row, column), with 0 for no data. `dates` are the ones solved."""
     small, large = (kept.within(burst.grid, scale) for scale in (1, order.scale))
-    ground = burst.ground[dates]
+    ground = burst.ground
+    own, ground = ground[date], ground[dates]
     seen = ground.max(0)
     bridged = (burst.sky == Sky.BAD_PIXEL).any(0) & grown(seen, BRIDGED)
     origin = np.select(
-        [burst.ground[date], seen & order.fill, bridged & order.fill],
+        [own, seen & order.fill, bridged & order.fill],
         [Origin.OWN, Origin.OTHER_OVERPASS, Origin.SURROUNDINGS],
     )[small]
     observed = (origin == Origin.OWN) | (origin == Origin.OTHER_OVERPASS)

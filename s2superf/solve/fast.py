@@ -102,13 +102,13 @@ def fit_fast(
         precision = likelihood.precision(residuals, weights)
 
         if options.refine_alignment:
-            # Neighbouring residuals are correlated: about one in four is independent evidence.
             units = precision.bands.rsqrt()
             colours = normalize((reference + DARK / 2) * units[0], dim=0)
             pull, misfit = (
                 align.mostly_colour(x * units, colours, options.aligning_brightness)
                 for x in (slopes, residuals)
             )
+            # Neighbouring residuals are correlated: about one in four is independent evidence.
             independent = precision.pixels / 4
             moved = align.centred(*align.gauss_newton(affine, pull, misfit, independent, basis))
             down, right = align.displacement(moved - affine, basis).split(1, 1)

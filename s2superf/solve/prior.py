@@ -76,10 +76,15 @@ class Deblur:
         return torch.tensordot(self.colours.T, data + self.pull, 1)
 
 
+def structure_tensor(slopes: Tensor) -> Tensor:
+    """(3, row, column), summed over the bands: energy, and its parts at twice the slope's angle."""
+    squares = (slopes * slopes).sum(0)
+    return torch.stack([power(slopes).sum(0), squares.real, squares.imag])
+
+
 def along_edges(slopes: Tensor, threshold: Tensor) -> Tensor:
     """Soft-threshold along the axes of the local structure tensor."""
-    squares = (slopes * slopes).sum(0)
-    energy, cos, sin = smooth(torch.stack([power(slopes).sum(0), squares.real, squares.imag]), 0.5)
+    energy, cos, sin = smooth(structure_tensor(slopes), 0.5)
     bias = (cos.square() + sin.square() + 1e-30).sqrt()
     eigenvalues = torch.stack([energy + bias, energy - bias]).clamp_min(1e-20) / 2
     across, along = (1 - threshold * eigenvalues.rsqrt()).clamp_min(0) / 2

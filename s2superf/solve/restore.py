@@ -20,7 +20,7 @@ from s2superf.solve.filters import (
     smooth,
     stretched,
 )
-from s2superf.solve.prior import RELAXATION, along_edges, gradient_filter
+from s2superf.solve.prior import RELAXATION, along_edges, gradient_filter, structure_tensor
 from s2superf.solve.sensor import Sensor
 
 STRENGTH = 1.7  # of the prior, on flat ground
@@ -123,9 +123,7 @@ def _busy(texture: Tensor, scatter: Tensor) -> Tensor:
     An edge prior would sharpen their aliases and waves, so they keep the cautious estimate.
     """
     slopes = torch.complex(*torch.gradient(texture, dim=(-2, -1)))
-    squares = (slopes * slopes).sum(0)
-    tensor = torch.stack([power(slopes).sum(0), squares.real, squares.imag])
-    energy, cos, sin = local_mean(tensor, 1.5)
+    energy, cos, sin = local_mean(structure_tensor(slopes), 1.5)
     crossing = (energy - torch.hypot(cos, sin)).clamp_min(0)
     # A harmonic mean, which any flat ground nearby pulls down.
     signs = torch.stack([crossing / CROSSING, scatter / SCATTER]) + 0.02
