@@ -14,6 +14,7 @@ from scipy import ndimage
 
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import Series, simulate_series
+from s2superf.solve.calibrate import calibrate
 from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.fit import Frames
 from s2superf.solve.render import Recipe, Renderer
@@ -50,8 +51,9 @@ def score(series: Series, options: FastOptions) -> tuple[float, float]:
     """dB over bicubic interpolation of the first date, and the interval's coverage."""
     values = torch.tensor(series.frames)
     frames = Frames(values, torch.ones_like(values[:, :1]), (0,) * len(values))
-    fit = fit_fast(frames, options)
-    image = Renderer(frames, fit, Recipe(5, fast=options)).image(torch.arange(len(values)))
+    recipe = Recipe(5, fast=options, calibration=calibrate([frames]))
+    fit = fit_fast(frames, recipe.calibration, options)
+    image = Renderer(frames, fit, recipe).image(torch.arange(len(values)))
     in_place = (
         ndimage.shift(band, series.affines[0, :, 0], mode="nearest") for band in series.frames[0]
     )

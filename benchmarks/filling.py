@@ -49,10 +49,12 @@ def coverages(burst: Burst) -> list[float]:
     order, kept = Order(2, "fast", 0, FINE, True, True, False), [burst.grid.padded(-4)]
     clear = np.flatnonzero(burst.ground.mean((1, 2)) > 0.95).tolist()
     shares = []
-    for _, date, own in solve_layers([burst], kept, [clear], order, "cpu"):
+    for _, date, own in solve_layers([burst], kept, [clear], order, None, "cpu"):
         sky = burst.sky.copy()
         sky[date] = Sky.MARKED_CLOUD
-        ((*_, filled),) = solve_layers([replace(burst, sky=sky)], kept, [[date]], order, "cpu")
+        ((*_, filled),) = solve_layers(
+            [replace(burst, sky=sky)], kept, [[date]], order, None, "cpu"
+        )
         error = from_counts(filled["reflectance"]) - from_counts(own["reflectance"])
         shares.append(float(np.mean(np.abs(error) < 1.645 * SCALE * filled["uncertainty"])))
     return shares

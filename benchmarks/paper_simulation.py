@@ -9,6 +9,7 @@ import torch
 from scipy import ndimage
 
 from s2superf.simulate.ground import draw_ground
+from s2superf.solve.calibration import Calibration
 from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.filters import cropped, shifted, wrapped
 from s2superf.solve.fit import Frames
@@ -58,7 +59,7 @@ def fast(frames: Frames, scale: int) -> torch.Tensor:
     options = FastOptions(
         PooledPixels(scale), passes=20 * scale, momentum=0.8, change_blur=3, aligning_brightness=1
     )
-    fit = fit_fast(frames, options)
+    fit = fit_fast(frames, Calibration(), options)
     # The field lies at the frames' mean position, and the truth at the first frame's.
     periodic = wrapped(fit.field, (SIDE + MARGIN, SIDE + MARGIN))
     return cropped(shifted(periodic[None], scale * fit.affine[:1, :, 0])[0], (SIDE, SIDE))

@@ -9,9 +9,11 @@ import time
 
 import torch
 
+from benchmarks.kernels import print_kernels, print_profile
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.solve.batching import batch_size
+from s2superf.solve.calibrate import calibrate
 from s2superf.solve.fit import Frames
 from s2superf.solve.render import Recipe, Renderer, fit_tiles
 
@@ -56,9 +58,10 @@ def main() -> None:
     print("| Method | Tiles at once | km²/s | Peak memory, GB | Difference from the CPU |")
     print("|---|---|---|---|---|")
 
-    solve(batch, Recipe(5), device)  # plans the FFTs
-    image, seconds = min((solve(batch, Recipe(5), device) for _ in range(3)), key=lambda r: r[1])
-    difference = (image - solve([tile], Recipe(5), "cpu")[0]).abs().max()
+    recipe = Recipe(5, calibration=calibrate([tile]))
+    solve(batch, recipe, device)  # plans the FFTs
+    image, seconds = min((solve(batch, recipe, device) for _ in range(3)), key=lambda r: r[1])
+    difference = (image - solve([tile], recipe, "cpu")[0]).abs().max()
     rate = len(batch) * KM2 / seconds
     print(f"| fast | {len(batch)} | {rate:.3g} | {peak_gigabytes(device):.1f} | {difference:.1g} |")
 
@@ -69,6 +72,8 @@ def main() -> None:
     seconds = short + (long - short) / (more - few) * (2000 - few)
     title = f"paper, 2,000 steps, extrapolated from {more}"
     print(f"| {title} | 1 | {KM2 / seconds:.2g} | {peak_gigabytes(device):.1f} | |")
+    print_profile(lambda: solve(batch, recipe, device), device)
+    print_kernels(tile, recipe, device)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ from s2superf.mosaic.cluster import WORKER_ENVIRONMENT
 from s2superf.settings import Settings
 from s2superf.simulate.series import Series
 from s2superf.simulate.stac import EPSG, series_box
+from s2superf.solve.calibrate import calibrate
 from s2superf.solve.fast import FastOptions
 from s2superf.solve.fit import Frames
 from s2superf.solve.render import Recipe, Renderer, fit_tiles
@@ -119,7 +120,7 @@ def frames_of(series, clear=None):
 
 
 def sharpened(frames, date=0, scale=5, **options):
-    recipe = Recipe(scale, fast=FastOptions(**options))
+    recipe = Recipe(scale, fast=FastOptions(**options), calibration=calibrate([frames]))
     (fit,) = fit_tiles([frames], recipe)
     preference = (torch.arange(len(frames.values)) - date).abs().argsort(stable=True)
     return Renderer(frames, fit, recipe).image(preference), fit

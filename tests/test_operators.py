@@ -8,6 +8,7 @@ from scipy import ndimage
 from s2superf.grid import Box
 from s2superf.mosaic.stitch import blended
 from s2superf.mosaic.tiles import HALO, tile_extents
+from s2superf.solve import filters
 from s2superf.solve.dated import date_shares
 from s2superf.solve.filters import frequencies, inpainted, resampled, smooth
 from s2superf.solve.sensor import PooledPixels, Sampler, from_blocks, to_blocks
@@ -27,7 +28,7 @@ def wave(shape, factor, shift=(0.0, 0.0)):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_sampling_is_exact_and_spreading_is_its_adjoint(seed):
+def test_sampling_is_exact_and_spreading_is_its_transpose(seed):
     torch.manual_seed(seed)
     shape, factor = tuple((4 * torch.randint(2, 6, (2,))).tolist()), 2 + 2 * (seed % 2)
     shifts = torch.randn(3, 2)
@@ -40,8 +41,8 @@ def test_sampling_is_exact_and_spreading_is_its_adjoint(seed):
 
     blocks = to_blocks(torch.randn_like(spectrum), factor)
     samples = torch.randn(3, 1, 1, *shape, dtype=torch.complex64)
-    forward = torch.vdot(sampler.read(blocks).flatten(), samples.flatten())
-    backward = torch.vdot(blocks.flatten(), sampler.spread(samples).flatten()) * shape[0] * shape[1]
+    forward = torch.dot(sampler.read(blocks).flatten(), samples.flatten())
+    backward = torch.dot(blocks.flatten(), sampler.spread(samples).flatten()) * shape[0] * shape[1]
     assert torch.allclose(forward, backward, rtol=1e-3)
     assert torch.equal(from_blocks(to_blocks(spectrum, factor), factor), spectrum)
 
@@ -78,8 +79,10 @@ def test_shares_sum_to_one_and_favour_the_first_clear_date(seed):
 @pytest.mark.parametrize("shape", [(2, 3, 20, 31), (2, 5)])
 def test_smoothing_is_a_gaussian_filter_with_zeros_beyond_the_edges(shape):
     image = torch.rand(shape, generator=torch.Generator().manual_seed(0))
-    expected = ndimage.gaussian_filter(image, 1.5, mode="constant", radius=5, axes=(-2, -1))
-    assert torch.allclose(smooth(image, 1.5), torch.tensor(expected), atol=1e-6)
+    expected = ndimage.gaussian_filter(image, 1.5, mode="constant", radius=4, axes=(-2, -1))
+    on_a_gpu = filters._by_convolution(image, filters.gaussian_taps(1.5))
+    for ours in (smooth(image, 1.5), on_a_gpu):
+        assert torch.allclose(ours, torch.tensor(expected), atol=1e-6)
 
 
 def test_inpainting_ignores_masked_values():

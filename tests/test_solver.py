@@ -18,6 +18,8 @@ from s2superf.simulate.series import simulate_series
 from s2superf.sky import Sky
 from s2superf.solve import render
 from s2superf.solve.batching import batch_size
+from s2superf.solve.calibrate import calibrate
+from s2superf.solve.calibration import USUAL_NOISE
 from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.fit import Frames
 from s2superf.solve.paper import fit_paper
@@ -36,7 +38,7 @@ def test_known_shifts_and_rotations_are_recovered(ground):
     series = simulate_series([ground.reflectance] * 8, seed=1, rotation=0.003)
     errors = {}
     for refine in (True, False):
-        affines = fit_fast(frames_of(series), FastOptions(refine_alignment=refine)).affine.numpy()
+        affines = sharpened(frames_of(series), refine_alignment=refine)[1].affine.numpy()
         errors[refine] = np.abs(affines - series.affines)
     assert np.abs(series.affines[:, :, 1:]).max() > 0.003
     assert errors[True][:, :, 0].max() < 0.02 and errors[True][:, :, 1:].max() < 5e-4
@@ -50,7 +52,7 @@ def test_shifts_of_over_a_pixel_are_recovered(ground):
     values = torch.tensor(
         np.array([Instrument().observe(ground.reflectance, rng, a) for a in affines])
     )
-    fit = fit_fast(Frames(values, torch.ones_like(values[:, :1]), (0,) * 4))
+    _, fit = sharpened(Frames(values, torch.ones_like(values[:, :1]), (0,) * 4))
     assert np.abs(fit.affine.numpy() - affines)[:, :, 0].max() < 0.03
 
 
@@ -72,6 +74,26 @@ def test_the_lattice_is_found_and_adds_detail(ground, instrument):
     assert fit.lattice.min() == 1
     assert gain_db(image.reflectance, series) > gain_db(plain.reflectance, series) + 1.5
     assert gain_db(plain.reflectance, series) > 0.7
+
+
+@pytest.mark.parametrize("noise", [(0.0015, 0.0015, 0.0015, 0.003), (0.003, 0.002, 0.004, 0.007)])
+def test_the_noise_is_measured_on_flat_ground(ground, noise):
+    fields = ground.reflectance.copy()
+    fields[:, :, 200:] = np.reshape([0.03, 0.04, 0.03, 0.13], (4, 1, 1))
+    series = simulate_series([fields] * 6, seed=0, instrument=Instrument(noise=noise))
+    assert calibrate([frames_of(series)]).noise == pytest.approx(noise, rel=0.15)
+
+
+def test_a_towns_aliases_are_not_taken_for_noise():
+    town = 0.2 + 0.08 * mottle(np.random.default_rng(0), (400, 400), 2) * np.ones((4, 1, 1))
+    assert calibrate([frames_of(simulate_series([town] * 6, seed=0))]).noise == USUAL_NOISE
+
+
+def test_a_site_lends_its_lattice_to_a_tile_that_shows_none(series):
+    sea = frames_of(simulate_series([np.full((4, 300, 300), 0.03)] * 10, seed=1))
+    assert calibrate([sea]).lattices[0][2] == [0, 0]
+    alone, pooled = (calibrate([frames_of(series), *more]).lattices[0] for more in ([], [sea] * 2))
+    assert pooled == alone and alone[2] == [1, 1]
 
 
 def test_without_a_lattice_the_result_is_the_plain_models(series):
@@ -166,8 +188,9 @@ def two_tiles(series):
 
 
 def test_a_batch_gives_each_tiles_own_result(two_tiles):
-    for together, frames in zip(fit_tiles(two_tiles, Recipe(5)), two_tiles, strict=True):
-        assert torch.allclose(together.field, fit_fast(frames).field, atol=5e-5)
+    recipe = Recipe(5, calibration=calibrate(two_tiles))
+    for together, frames in zip(fit_tiles(two_tiles, recipe), two_tiles, strict=True):
+        assert torch.allclose(together.field, fit_fast(frames, recipe.calibration).field, atol=5e-5)
 
 
 def test_tiles_with_different_clear_dates_share_a_batch(site):
@@ -178,11 +201,13 @@ def test_tiles_with_different_clear_dates_share_a_batch(site):
     bursts = [whole.over(box) for box in (Box(0, 0, 96, 56), Box(0, 56, 96, 112))]
     order, shown = Order(3, "fast", 0, FINE, False, True, False), [[7], [0, 5]]
 
+    calibration = calibrate([frames_of(site.series, whole.ground)])
+
     def solved(tiles):
         chosen = [(bursts[n], bursts[n].grid.padded(-8), shown[n]) for n in tiles]
         return [
             layers["reflectance"]
-            for *_, layers in solve_layers(*zip(*chosen, strict=True), order, "cpu")
+            for *_, layers in solve_layers(*zip(*chosen, strict=True), order, calibration, "cpu")
         ]
 
     for together, alone in zip(solved([0, 1]), solved([0]) + solved([1]), strict=True):
@@ -217,15 +242,19 @@ def test_batches_are_sized_from_free_memory():
 def test_the_fit_never_reads_a_value_on_the_host(two_tiles):
     """Meta tensors hold no values, so any synchronisation would raise."""
     frames = two_tiles[0]
-    fit = fit_fast(Frames(frames.values.to("meta"), frames.weights.to("meta"), frames.orbits))
+    fit = fit_fast(
+        Frames(frames.values.to("meta"), frames.weights.to("meta"), frames.orbits),
+        calibrate([frames]),
+    )
     assert fit.field.shape == (4, 192, 144)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_cuda_agrees_with_the_cpu(two_tiles):
     on_gpu = [Frames(tile.values.cuda(), tile.weights.cuda(), tile.orbits) for tile in two_tiles]
-    for fit, frames in zip(fit_tiles(on_gpu, Recipe(5)), two_tiles, strict=True):
-        assert (fit.field.cpu() - fit_fast(frames).field).abs().max() < 5e-4
+    recipe = Recipe(5, calibration=calibrate(on_gpu))
+    for fit, frames in zip(fit_tiles(on_gpu, recipe), two_tiles, strict=True):
+        assert (fit.field.cpu() - fit_fast(frames, recipe.calibration).field).abs().max() < 5e-4
     assert fit_paper(on_gpu[0], 2, steps=3).field.isfinite().all()
 
 

@@ -72,7 +72,7 @@ def superresolve_stack(
     for extent in tile_extents(area, chosen.tile_size, smallest):
         burst = whole.over(extent.limited_to(area).window)
         for _, date, layers in solve_layers(
-            [burst], [extent.kept], [shown], Order.of(chosen), device
+            [burst], [extent.kept], [shown], Order.of(chosen), None, device
         ):
             tiles[date].append((extent, layers["reflectance"]))
     sharp = [

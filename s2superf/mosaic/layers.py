@@ -14,6 +14,8 @@ from s2superf.counts import ERROR_GAIN, Origin, day_number, minute_number, to_co
 from s2superf.grid import Box
 from s2superf.mosaic.tasks import Order
 from s2superf.sky import Sky
+from s2superf.solve.calibrate import calibrate
+from s2superf.solve.calibration import Calibration
 from s2superf.solve.fit import Frames
 from s2superf.solve.render import Image, Recipe, Renderer, fit_tiles
 
@@ -50,16 +52,24 @@ def solve_layers(
     kept: Sequence[Box],
     shown: Sequence[Sequence[int]],
     order: Order,
+    calibration: Calibration | None,
     device: str,
 ) -> Iterator[tuple[int, int, dict[str, np.ndarray]]]:
     """(position in the batch, date, layers over `kept`) for each tile's `shown` dates."""
     blur = tuple(BANDS[band].blur for band in order.bands[len(FINE) :])
-    recipe = Recipe(order.scale, order.method, order.steps, blur, order.uncertainty)
     lasting = [lasting_ground(burst) for burst in bursts]
     fitted = np.any([pixels.any((1, 2)) for pixels in lasting], axis=0)
     dates = sorted({*np.flatnonzero(fitted).tolist(), *(date for tile in shown for date in tile)})
     times = [bursts[0].dates[date] for date in dates]
     tiles = [as_frames(*tile, dates, device) for tile in zip(bursts, lasting, strict=True)]
+    recipe = Recipe(
+        order.scale,
+        order.method,
+        order.steps,
+        blur,
+        order.uncertainty,
+        calibration=calibration or calibrate(tiles),
+    )
     fits = fit_tiles(tiles, recipe, base=dates.index(shown[0][-1]))
 
     for position, (burst, fit) in enumerate(zip(bursts, fits, strict=True)):

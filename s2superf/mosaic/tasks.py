@@ -53,7 +53,7 @@ def solve_tiles(
     torch.set_num_threads(1)
     results: list[list[bytes]] = [[] for _ in bursts]
     try:
-        for position, _, layers in solve_layers(bursts, kept, shown, order, device):
+        for position, _, layers in solve_layers(bursts, kept, shown, order, None, device):
             buffer = io.BytesIO()
             np.savez(buffer, allow_pickle=False, **layers)
             results[position].append(buffer.getvalue())

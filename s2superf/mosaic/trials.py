@@ -1,5 +1,6 @@
 """The evaluation of one tile, on a worker."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from s2superf.burst.dates import by_nearness
 from s2superf.burst.stack import Burst
 from s2superf.mosaic.layers import as_frames, lasting_ground
+from s2superf.solve.calibrate import calibrate
 from s2superf.solve.evidence import BORDER, mirrored, ring_sums, withheld_errors
 from s2superf.solve.render import Recipe, Renderer, fit_tiles
 
@@ -45,6 +47,7 @@ def run_trial(burst: Burst, shown: int, recipe: Recipe, device: str) -> Trial | 
     preference = torch.tensor(
         by_nearness([burst.dates[date] for date in dates], nearest), device=device
     )
+    recipe = replace(recipe, calibration=calibrate([frames]))
     (fit,) = fit_tiles([frames], recipe, base=nearest)
     image = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe).image(preference)
     errors = image.error[BORDER:-BORDER, BORDER:-BORDER][
@@ -53,13 +56,15 @@ def run_trial(burst: Burst, shown: int, recipe: Recipe, device: str) -> Trial | 
 
     # At most a quarter of the clear dates is withheld at a time.
     folds = [chosen(clear[first::4]) for first in range(min(FOLDS, len(clear)))]
-    withheld = torch.stack([withheld_errors(frames, fold, recipe.fast) for fold in folds]).mean(0)
+    withheld = torch.stack(
+        [withheld_errors(frames, fold, recipe.calibration) for fold in folds]
+    ).mean(0)
 
     # Alternate within each orbit, so that both halves see the same season and the same views.
     ranked = sorted(range(len(dates)), key=lambda p: (p not in clear, frames.orbits[p], p))
     half = chosen(ranked[::2])
     rings = torch.stack(
-        [ring_sums(series, half, recipe.fast) for series in (frames, mirrored(frames))]
+        [ring_sums(series, half, calibrate([series])) for series in (frames, mirrored(frames))]
     )
     error = np.array([errors.sum().item(), errors.numel()])
     return Trial(error, withheld.cpu().numpy(), rings.cpu().numpy())

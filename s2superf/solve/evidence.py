@@ -1,15 +1,12 @@
 """Tests of a fit that need no sharp reference: withheld dates, and agreement between halves."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor
 
-from s2superf.solve.fast import FastOptions, aligned_mean, fit_fast
+from s2superf.solve.calibration import Calibration
+from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.filters import (
-    fast_shape,
     frequencies,
-    inpainted,
     local_mean,
     power,
     shape_of,
@@ -18,26 +15,24 @@ from s2superf.solve.filters import (
 )
 from s2superf.solve.fit import Frames
 from s2superf.solve.likelihood import Likelihood
+from s2superf.solve.stacking import aligned_mean, stacked
 
 RING = 0.025  # cycles per pixel
 RINGS = 40
 BORDER = 8  # pixels along a tile's edge, which see only part of their surroundings
 
 
-def withheld_errors(frames: Frames, withheld: Tensor, options: FastOptions) -> Tensor:
+def withheld_errors(frames: Frames, withheld: Tensor, calibration: Calibration) -> Tensor:
     """Mean absolute errors on the dates where `withheld` (date,) is True: (aligned mean, fit).
 
     Both predictions get each date's alignment and smooth gain for free, and the fit its phases.
     """
     fused = (~withheld).float()
-    fit = fit_fast(frames, options, fused)
+    fit = fit_fast(frames, calibration, fused=fused)
     size, shifts = shape_of(frames.values), fit.affine[:, :, 0]
-    shape = fast_shape(size)
-    margin = (0, shape[1] - size[1], 0, shape[0] - size[0])
-    values = wrapped(inpainted(frames.values, frames.weights), shape)
-    weights = torch.nn.functional.pad(frames.weights, margin)
-    mean = aligned_mean(shifted(values, -shifts), weights * fused[:, None, None, None])
-    likelihood = Likelihood(mean, options.change_blur, options.loss)
+    values, weights, aligned = stacked(frames.values, frames.weights, shifts)
+    shape, mean = shape_of(values), aligned_mean(aligned, weights * fused[:, None, None, None])
+    likelihood = Likelihood(mean, calibration.noise)
     judged = (weights * withheld[:, None, None, None])[
         ..., BORDER : size[0] - BORDER, BORDER : size[1] - BORDER
     ]
@@ -49,16 +44,16 @@ def withheld_errors(frames: Frames, withheld: Tensor, options: FastOptions) -> T
     return torch.stack(errors)
 
 
-def ring_sums(frames: Frames, first_half: Tensor, options: FastOptions) -> Tensor:
+def ring_sums(frames: Frames, first_half: Tensor, calibration: Calibration) -> Tensor:
     """(3, ring): cross power and the two own powers of fits from two disjoint sets of dates.
 
     The edge prior is off: it would sharpen the same edges in both, and so agree without evidence.
     """
-    options = replace(options, edge_prior=False)
+    options = FastOptions(edge_prior=False)
     factor = options.sensor.factor
     spectra = []
     for half in (first_half, ~first_half):
-        field = fit_fast(frames, options, half.float()).field
+        field = fit_fast(frames, calibration, options, half.float()).field
         rows, columns = (torch.hann_window(n, device=field.device) for n in shape_of(field))
         spectra.append(torch.fft.fft2((field - local_mean(field, 4)) * rows[:, None] * columns))
     one, other = spectra

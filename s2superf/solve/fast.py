@@ -9,29 +9,28 @@ from itertools import groupby
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, pad
 
 from s2superf.solve import align
+from s2superf.solve.calibration import Calibration
 from s2superf.solve.filters import (
     cropped,
-    fast_shape,
     frequencies,
     gaussian,
-    inpainted,
     resampled,
     shape_of,
-    shifted,
     smooth,
     stretched,
-    wrapped,
+    unit_colours,
 )
 from s2superf.solve.fit import DARK, Fit, Frames
-from s2superf.solve.likelihood import Likelihood, Loss
+from s2superf.solve.lattice import lattice_of
+from s2superf.solve.likelihood import CHANGE_BLUR, Likelihood, Loss
 from s2superf.solve.orbit import Orbit
-from s2superf.solve.prior import Deblur, principal_colours
+from s2superf.solve.prior import Deblur, principal_colours, texture_covariance
 from s2superf.solve.sensor import Sensor, Sentinel2
+from s2superf.solve.stacking import aligned_mean, padded_like, stacked
 
-DEBLUR_STEPS = 5
+DEBLUR_STEPS = 3  # per pass; the last takes one more, and the start one fewer
 PRIOR_STRENGTH = 0.25
 FIRST_STRENGTH = 1e-3  # of the contrast, until there are residuals to judge by
 
@@ -39,9 +38,9 @@ FIRST_STRENGTH = 1e-3  # of the contrast, until there are residuals to judge by
 @dataclass(frozen=True)
 class FastOptions:
     sensor: Sensor = Sentinel2()
-    passes: int = 4
-    momentum: float = 0.0
-    change_blur: float = 0.85  # pixels; dates may differ freely at coarser scales
+    passes: int = 3
+    momentum: float = 0.3
+    change_blur: float = CHANGE_BLUR
     loss: Loss = "gnll"
     refine_alignment: bool = True
     aligning_brightness: float = 0.2  # its weight beside colour; 1 where no shadows move
@@ -49,7 +48,10 @@ class FastOptions:
 
 
 def fit_fast(
-    frames: Frames, options: FastOptions = FastOptions(), fused: Tensor | None = None
+    frames: Frames,
+    calibration: Calibration,
+    options: FastOptions = FastOptions(),
+    fused: Tensor | None = None,
 ) -> Fit:
     """Fit the shared field.
 
@@ -62,21 +64,15 @@ def fit_fast(
     affine = align.register(values, weights)
 
     size = shape_of(values)
-    shape = fast_shape(size)
-    margin = (0, shape[1] - size[1], 0, shape[0] - size[0])
-    basis = pad(align.affine_basis(size, device), margin)
-    values, weights = wrapped(inpainted(values, weights), shape), pad(weights, margin)
+    values, weights, aligned = stacked(values, weights, affine[:, :, 0])
+    shape, basis = shape_of(values), padded_like(align.affine_basis(size, device), values)
     fusing = weights if fused is None else weights * _picked(fused, order)[:, None, None, None]
 
-    aligned = shifted(values, -affine[:, :, 0])
     reference = aligned_mean(aligned, fusing)
-    likelihood = Likelihood(reference, options.change_blur, options.loss)
-    residuals = likelihood.residuals(aligned, reference, fusing)
-    precision = likelihood.precision(residuals, fusing)
-    evidence = residuals * precision.pixels * precision.typical.sqrt()
+    likelihood = Likelihood(reference, calibration.noise, options.change_blur, options.loss)
     orbits, confidences = [], []
     for dates in _runs(sorted(frames.orbits)):
-        lattice = sensor.lattice(evidence[dates], reference)
+        lattice = sensor.lattice(lattice_of(calibration, frames.orbits[order[dates.start]], device))
         orbits.append((dates, Orbit(values[dates], weights[dates], lattice, likelihood, factor)))
         confidence = lattice.confidence.mean() if lattice else values.new_zeros(())
         confidences.append(confidence.expand(dates.stop - dates.start))
@@ -87,23 +83,28 @@ def fit_fast(
     trust = sum(orbit.trust * fusing[dates].sum() for dates, orbit in orbits) / (fusing.sum() + 1)
     trust = (trust + anchor).clamp_min(0.1)
     transfer = sensor.transfer(grid)
-    colours, contrast = principal_colours(reference, fusing.amax(0))
+    colours, contrast = principal_colours(texture_covariance(reference, fusing.amax(0)))
     penalty, ridge = (7e-4, 2e-6) if options.edge_prior else (1e-9, 1e-4)
     deblur = Deblur(transfer, trust, colours, factor, penalty=penalty, ridge=ridge)
     mean = torch.fft.fft2(resampled(reference, 1, factor), norm="forward")
-    field = previous = deblur(mean, FIRST_STRENGTH * contrast, DEBLUR_STEPS)
+    field = previous = deblur(mean, FIRST_STRENGTH * contrast, DEBLUR_STEPS - 1)
     step = sensor.stable_step((fusing.sum() / (fusing.amax(0).sum() + 1)).clamp_min(1))
 
-    for _ in range(options.passes):
-        blurred, previous = torch.lerp(previous, field, 1 + options.momentum) * transfer, field
+    for turn in range(options.passes):
+        ahead, previous = torch.lerp(previous, field, 1 + options.momentum), field
+        blurred = torch.fft.fft2(ahead, norm="forward") * transfer
         shifts, warps = affine[:, :, 0], _warps(affine, basis)
-        compared = [orbit.compare(blurred, shifts[dates], warps[dates]) for dates, orbit in orbits]
+        last = turn == options.passes - 1
+        aliases = 4 if turn or last else 2  # at first the diagonal ones have nothing to fold
+        compared = [
+            orbit.compare(blurred, shifts[dates], warps[dates], aliases) for dates, orbit in orbits
+        ]
         residuals, slopes = (torch.cat(pieces) for pieces in zip(*compared, strict=True))
         precision = likelihood.precision(residuals, weights)
 
         if options.refine_alignment:
             units = precision.bands.rsqrt()
-            colours = normalize((reference + DARK / 2) * units[0], dim=0)
+            colours = unit_colours((reference + DARK / 2) * units[0])
             pull, misfit = (
                 align.mostly_colour(x * units, colours, options.aligning_brightness)
                 for x in (slopes, residuals)
@@ -125,24 +126,18 @@ def fit_fast(
         # surf and other changing ground free of ripples.
         doubt = _fused_variance(residuals, shares, likelihood.floor) ** 0.85 / contrast.sqrt()
         strength = step * PRIOR_STRENGTH * stretched(doubt, shape_of(trust))
-        field = deblur(blurred, strength, DEBLUR_STEPS)
+        field = deblur(blurred, strength, DEBLUR_STEPS + last)
 
     shifts, warps = affine[:, :, 0], _warps(affine, basis)
-    blurred = field * transfer
+    blurred = torch.fft.fft2(field, norm="forward") * transfer
     predicted = [orbit.predict(blurred, shifts[dates], warps[dates]) for dates, orbit in orbits]
     back = sorted(range(len(order)), key=order.__getitem__)
     return Fit(
-        cropped(torch.fft.ifft2(field, norm="forward").real, shape_of(frames.values, factor)),
+        cropped(field, shape_of(frames.values, factor)),
         _picked(cropped(torch.cat(predicted), size), back),
         _picked(affine, back),
         _picked(torch.cat(confidences), back),
     )
-
-
-def aligned_mean(aligned: Tensor, weights: Tensor) -> Tensor:
-    """Dates fade out toward their masks, where they would otherwise leave steps in the mean."""
-    soft = weights * smooth(weights, 1.5) ** 4 + 1e-4 * weights.mean((2, 3), keepdim=True)
-    return (aligned * soft).sum(0) / (soft.sum(0) + 1e-20)
 
 
 def _fused_variance(residuals: Tensor, shares: Tensor, floor: Tensor) -> Tensor:

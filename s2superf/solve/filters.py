@@ -1,6 +1,7 @@
 """Stateless image operations over the last two axes."""
 
 import math
+from functools import cache
 
 import torch
 from scipy.fft import next_fast_len
@@ -27,6 +28,11 @@ def positions(shape: Shape, device: torch.device) -> Tensor:
     return torch.stack(torch.meshgrid(*axes, indexing="ij"))
 
 
+def half(spectrum: Tensor) -> Tensor:
+    """The part of a full FFT grid that `rfft2` keeps."""
+    return spectrum[..., : spectrum.shape[-1] // 2 + 1]
+
+
 def plane_wave(vectors: Tensor, grid: Tensor) -> Tensor:
     """exp(2πi v·g) for vectors (..., 2) on a grid from `frequencies` or `positions`."""
     rows = torch.exp(1j * TAU * vectors[..., 0, None, None] * grid[0, :, :1])
@@ -43,6 +49,11 @@ def power(values: Tensor) -> Tensor:
     return values.real.square() + values.imag.square()
 
 
+def unit_colours(image: Tensor) -> Tensor:
+    """(band, row, column) of length 1 over the bands; far faster than `normalize`."""
+    return image * (image * image).sum(0).clamp_min(1e-24).rsqrt()
+
+
 def reflected(spectrum: Tensor) -> Tensor:
     """The value at -f, for every f of an FFT grid."""
     return spectrum.flip(-2, -1).roll((1, 1), (-2, -1))
@@ -50,36 +61,57 @@ def reflected(spectrum: Tensor) -> Tensor:
 
 def filtered(image: Tensor, transfer: Tensor) -> Tensor:
     """A periodic real image under a symmetric transfer function given on the full FFT grid."""
-    spectrum = torch.fft.rfft2(image)
-    return torch.fft.irfft2(spectrum * transfer[..., : spectrum.shape[-1]], s=shape_of(image))
+    return torch.fft.irfft2(torch.fft.rfft2(image) * half(transfer), s=shape_of(image))
 
 
 def shifted(images: Tensor, shifts: Tensor) -> Tensor:
     """Periodic images (date, band, row, column), each read at its pixels plus its shift."""
     shape = shape_of(images)
-    ramps = plane_wave(shifts, frequencies(shape, 1, images.device)[..., : shape[1] // 2 + 1])
+    ramps = plane_wave(shifts, half(frequencies(shape, 1, images.device)))
     return torch.fft.irfft2(torch.fft.rfft2(images) * ramps[:, None], s=shape)
 
 
 def smooth(image: Tensor, sigma: float) -> Tensor:
     """Gaussian blur, with zeros beyond the edges."""
-    radius = math.ceil(3 * sigma)
-    if image.is_cpu:  # where shifted sums take a third of a convolution's time
-        weights = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(radius + 1)]
-        for axis, total in ((-2, (2 * sum(weights) - 1) ** 2), (-1, 1)):
-            size, result = image.shape[axis], image / total
-            for k, weight in enumerate(weights[1:size], 1):
-                for to, source in ((k, 0), (0, k)):
-                    part = image.narrow(axis, source, size - k)
-                    result.narrow(axis, to, size - k).add_(part, alpha=weight / total)
-            image = result
-        return image
-    taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1, device=image.device) / sigma) ** 2)
-    planes = image.reshape(1, -1, *shape_of(image))
+    return (_by_shifted_sums if image.is_cpu else _by_convolution)(image, gaussian_taps(sigma))
+
+
+def gaussian_taps(sigma: float) -> list[float]:
+    """From the middle outward."""
+    taps = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(int(2.5 * sigma + 0.5) + 1)]
+    return [tap / (2 * sum(taps) - 1) for tap in taps]
+
+
+def smoothing(frequency: Tensor, sigma: float) -> Tensor:
+    """The transfer function of `smooth`, which repeats with every cycle per pixel."""
+    middle, *others = gaussian_taps(sigma)
+    waves = (2 * tap * torch.cos(TAU * k * frequency) for k, tap in enumerate(others, 1))
+    return sum(waves, torch.full_like(frequency, middle)).prod(0)
+
+
+def _by_shifted_sums(image: Tensor, taps: list[float]) -> Tensor:
+    """On a CPU this takes a third of a convolution's time."""
+    for axis in (-2, -1):
+        size, result = image.shape[axis], image * taps[0]
+        for k, tap in enumerate(taps[1:size], 1):
+            result.narrow(axis, k, size - k).add_(image.narrow(axis, 0, size - k), alpha=tap)
+            result.narrow(axis, 0, size - k).add_(image.narrow(axis, k, size - k), alpha=tap)
+        image = result
+    return image
+
+
+def _by_convolution(image: Tensor, taps: list[float]) -> Tensor:
+    planes, radius = image.reshape(1, -1, *shape_of(image)), len(taps) - 1
     count = planes.shape[1]
-    kernel = (taps / taps.sum()).expand(count, 1, 1, -1).contiguous()
+    kernel = _kernel((*taps[:0:-1], *taps), image.device).expand(count, 1, 1, -1).contiguous()
     planes = conv2d(planes, kernel, padding=(0, radius), groups=count)
     return conv2d(planes, kernel.mT, padding=(radius, 0), groups=count).reshape(image.shape)
+
+
+@cache
+def _kernel(taps: tuple[float, ...], device: torch.device) -> Tensor:
+    """Kept, since each copy to a GPU would wait for it."""
+    return torch.tensor(taps, device=device)
 
 
 def local_mean(image: Tensor, sigma: float, weights: Tensor | None = None) -> Tensor:

@@ -11,19 +11,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool1d
 
+from s2superf.solve.calibration import Calibration
 from s2superf.solve.filters import (
     TAU,
     Shape,
     filtered,
     frequencies,
     gaussian,
-    plane_wave,
-    pooled,
-    positions,
     power,
     reflected,
     shape_of,
-    stretched,
 )
 
 # Detectors sample a little over 10 m apart, and the track turns against the map as the orbit
@@ -63,9 +60,17 @@ def unknown_lattice(device: torch.device) -> Lattice:
     return Lattice(lattice_vectors(0.25 * one, 0.96 * one), one.new_zeros(2))
 
 
-def find_lattice(residuals: Tensor, reference: Tensor) -> Lattice:
-    """From one orbit's aligned residuals (date, band, row, column) against their mean.
+def lattice_of(calibration: Calibration, orbit: int, device: torch.device) -> Lattice:
+    if orbit not in calibration.lattices:
+        return unknown_lattice(device)
+    numbers = torch.tensor(calibration.lattices[orbit]).to(device, non_blocking=True)
+    return Lattice(numbers[:2], numbers[2])
 
+
+def peak_heights(residuals: Tensor, reference: Tensor) -> Tensor:
+    """(along or across track, turn, density): the evidence for each candidate vector.
+
+    From one orbit's aligned residuals (date, band, row, column) against their mean.
     What the mean holds near -k/2 reappears in each residual near +k/2, so the product of those
     two bands beats at k.
     """
@@ -76,15 +81,24 @@ def find_lattice(residuals: Tensor, reference: Tensor) -> Lattice:
     bands = ((outward - 0.25) / 0.15).clamp(0, 1) * outward**2
     spectra, known = torch.fft.fft2(residuals), torch.fft.fft2(reference)
 
-    turns = torch.linspace(*TURNS, 189, device=device)
-    candidates = lattice_vectors(turns[:, None], torch.linspace(*DENSITIES, 29, device=device))
     scores = []
-    for band, vectors in zip(bands, candidates, strict=True):
+    for band, vectors in zip(bands, _candidates(device), strict=True):
         beat = _without_tones(spectra * band) * _without_tones(known * reflected(band)).conj()
-        scores.append(_looked_up(_peak_heights(beat, grid), vectors))
+        scores.append(_looked_up(_beat_spectrum(beat, grid), vectors))
+    return torch.stack(scores)
 
-    heights, densities = torch.stack(scores).max(2)
-    reach = round(SKEW / (TURNS[1] - TURNS[0]) * len(turns))
+
+def _candidates(device: torch.device) -> Tensor:
+    turns = torch.linspace(*TURNS, 189, device=device)
+    return lattice_vectors(turns[:, None], torch.linspace(*DENSITIES, 29, device=device))
+
+
+def best_lattice(scores: Tensor) -> Lattice:
+    """The nearly perpendicular pair with the highest `peak_heights`."""
+    device = scores.device
+    candidates = _candidates(device)
+    heights, densities = scores.max(2)
+    reach = round(SKEW / (TURNS[1] - TURNS[0]) * heights.shape[1])
     partners, partner_turns = max_pool1d(heights[1:], 2 * reach + 1, 1, reach, return_indices=True)
     turn = (heights[0] + partners[0]).argmax(0, keepdim=True)
     chosen = torch.stack([turn, partner_turns[0].gather(0, turn)])
@@ -112,7 +126,7 @@ def _without_tones(spectrum: Tensor) -> Tensor:
     return torch.fft.ifft2(spectrum * (1 + strength / cap).rsqrt())
 
 
-def _peak_heights(beat: Tensor, grid: Tensor) -> Tensor:
+def _beat_spectrum(beat: Tensor, grid: Tensor) -> Tensor:
     """The beat's spectrum, summed over dates and bands, in deviations of its own background."""
     strength = power(beat)
     typical = strength.mean((0, 2, 3), keepdim=True) + 1e-36
@@ -144,7 +158,11 @@ class PhaseTracker:
     def __init__(self, lattice: Lattice, shape: Shape) -> None:
         device = lattice.vectors.device
         self.shape, self.confidence = shape, lattice.confidence[:, None, None, None]
-        self.carriers = plane_wave(lattice.vectors, positions(shape, device))[:, None]
+        # The carriers are products of a row's wave and a column's, so each axis is taken in turn.
+        self.rows, self.columns = (
+            torch.exp(1j * TAU * k[..., None] * (torch.arange(n + CELL, device=device) - CELL // 2))
+            for k, n in zip(lattice.vectors[:, None].unbind(-1), shape, strict=True)
+        )
         # The margin keeps the windows from reaching round to the opposite edge.
         self.padded = (shape[0] // CELL + 12, shape[1] // CELL + 12)
         rows, columns = frequencies(self.padded, 1, device) / CELL
@@ -153,18 +171,33 @@ class PhaseTracker:
         windows = [
             TAU * a * c * gaussian(torch.stack([a * along, c * across]), 1) for a, c in WINDOWS
         ]
-        self.windows = torch.stack(windows)[:, None]
+        self.windows = torch.stack(windows)[:, None] / CELL**2
 
-    def __call__(self, evidence: Tensor) -> Tensor:
+    def __call__(self, aliases: Tensor, residuals: Tensor) -> Tensor:
         """exp(i (2π k·p + φ)) in expectation, complex (date, alias, band, row, column).
 
-        `evidence` is the log-likelihood's coefficient of that number at each pixel. Summed over a
-        window it gives a von Mises posterior, whose mean fades to zero where evidence is weak.
+        `residuals`, which are weighted by their precision, times the conjugate of `aliases` give
+        the log-likelihood's coefficient of that number at each pixel. Summed over a window, that
+        makes a von Mises posterior, whose mean fades to zero where evidence is weak.
         """
-        evidence = evidence * self.carriers.conj()
-        cells = torch.complex(pooled(evidence.real, CELL), pooled(evidence.imag, CELL))
+        inner = slice(CELL // 2, -CELL // 2)
+        cells = (aliases * residuals).mul_(self.rows[..., inner, None])
+        cells = cells.unflatten(-2, (-1, CELL)).sum(-2) * self.columns[..., None, inner]
+        cells = sum(cells[..., column::CELL] for column in range(CELL)).conj()
         total = torch.fft.ifft2(torch.fft.fft2(cells, s=self.padded) * self.windows)
         total = total[..., : cells.shape[-2], : cells.shape[-1]]
         mean = total * (self.confidence * (power(total) + 4).rsqrt())
-        phases = torch.complex(stretched(mean.real, self.shape), stretched(mean.imag, self.shape))
-        return phases * self.carriers
+        return _modulated(_modulated(mean.mT, self.columns).mT.contiguous(), self.rows)
+
+
+def _modulated(cells: Tensor, wave: Tensor) -> Tensor:
+    """Rows of cells, interpolated to rows of pixels, times a wave that starts half a cell early."""
+    way = (torch.arange(CELL, device=cells.device) + 0.5) / CELL
+    wave = wave.unflatten(-1, (-1, CELL))
+    cells = torch.cat([cells[..., :1, :], cells, cells[..., -1:, :]], -2)[..., None, :]
+    pixels = torch.addcmul(
+        cells[..., :-1, :, :] * (wave * (1 - way))[..., None],
+        cells[..., 1:, :, :],
+        (wave * way)[..., None],
+    )
+    return pixels.flatten(-3, -2)[..., CELL // 2 : -CELL // 2, :]

@@ -2,17 +2,21 @@
 
 from typing import Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
-from s2superf.solve.filters import filtered, frequencies, gaussian, local_mean, shape_of, smooth
+from s2superf.solve.filters import local_mean, smooth, smoothing
 from s2superf.solve.fit import DARK
 
 Loss = Literal["gnll", "mse"]
-NOISE_FLOOR = 7e-4  # reflectance
+CHANGE_BLUR = 0.85  # pixels; dates may differ freely at coarser scales
+NOISE_LEFT = 0.15  # the share of the noise, as a deviation, below which no residual is believed
 # Shadows and view angles change this share of the texture even between two clear dates. Few
 # dates can be fitted exactly, so their residuals alone would not show it.
 UNSTEADY_TEXTURE = 0.03
 SHRINKAGE = 0.3
+# Dates differ more at low frequencies than at high ones, so this share of a blur is taken off.
+WHITENING, WHITENING_BLUR = 0.5, 0.59
 
 
 class Precision(NamedTuple):
@@ -24,27 +28,31 @@ class Precision(NamedTuple):
 class Likelihood:
     """Each date has a smooth gain per band, and noise whose variance is fitted per pixel."""
 
-    def __init__(self, reference: Tensor, change_blur: float, loss: Loss) -> None:
+    def __init__(
+        self,
+        reference: Tensor,
+        noise: tuple[float, ...],
+        change_blur: float = CHANGE_BLUR,
+        loss: Loss = "gnll",
+    ) -> None:
         """`change_blur` is the finest scale, in pixels, at which a date's gain may vary."""
         self.change_blur, self.loss = change_blur, loss
-        grid = frequencies(shape_of(reference), 1, reference.device)
-        self.smoothing, self.whitening = gaussian(grid, change_blur), _whitening(grid)
-        texture = filtered(reference, self.passband(grid)).square().mean(0, keepdim=True)
-        self.floor = NOISE_FLOOR**2 + UNSTEADY_TEXTURE**2 * smooth(texture, 2)
+        texture = _whitened(reference - local_mean(reference, change_blur))
+        texture = texture.square().mean(0, keepdim=True)
+        least = NOISE_LEFT**2 * sum(band**2 for band in noise) / len(noise)
+        self.floor = least + UNSTEADY_TEXTURE**2 * smooth(texture, 2)
 
     def passband(self, frequency: Tensor) -> Tensor:
         """What `residuals` keeps of a small error at these frequencies, once they are aliased."""
-        aliased = frequency - frequency.round()
-        return _whitening(aliased) * (1 - gaussian(aliased, self.change_blur))
+        whitening = 1 - WHITENING * smoothing(frequency, WHITENING_BLUR)
+        return whitening * (1 - smoothing(frequency, self.change_blur))
 
     def residuals(self, values: Tensor, predicted: Tensor, weights: Tensor) -> Tensor:
         """Frames minus their prediction, without each date's gain, and whitened."""
         values, predicted = ((image + DARK).clamp_min(DARK / 4) for image in (values, predicted))
         support = weights + 1e-3
-        gain = filtered(values * support, self.smoothing) / filtered(
-            predicted * support, self.smoothing
-        ).clamp_min(1e-9)
-        return filtered((values / gain.clamp(0.2, 5) - predicted) * weights, self.whitening)
+        theirs, ours = (smooth(one * support, self.change_blur) for one in (values, predicted))
+        return _whitened((values * (ours / theirs).clamp(0.2, 5) - predicted) * weights)
 
     def precision(self, residuals: Tensor, weights: Tensor) -> Precision:
         """The variances that minimise the GNLL are the local mean squares.
@@ -66,6 +74,5 @@ class Likelihood:
         return Precision(weights / shrunk, bands, typical)
 
 
-def _whitening(frequency: Tensor) -> Tensor:
-    """Dates differ more at low frequencies than at high ones."""
-    return 1 - 0.5 * gaussian(frequency, 0.6)
+def _whitened(image: Tensor) -> Tensor:
+    return torch.add(image, smooth(image, WHITENING_BLUR), alpha=-WHITENING)

@@ -15,7 +15,7 @@ from s2superf.solve.lattice import Lattice, PhaseTracker
 from s2superf.solve.likelihood import Likelihood
 from s2superf.solve.sensor import Sampler, from_blocks, to_blocks
 
-CPU_DATES_AT_ONCE = 3  # their parts stay in the processor's cache
+CPU_DATES_AT_ONCE = 2  # their parts stay in the processor's cache
 
 
 class Orbit:
@@ -30,7 +30,7 @@ class Orbit:
         self.values, self.weights, self.likelihood = values, weights, likelihood
         self.shape, self.factor = shape_of(values), factor
         self.tracker = PhaseTracker(lattice, self.shape) if lattice else None
-        # Twice the four phases, since each alias stands for its mirror image too.
+        # Per date, 1 and then twice the four phases: each alias stands for its mirror image too.
         self.multipliers: dict[int, Tensor] = {}  # by each group's first date
 
         grid = frequencies(self.shape, factor, values.device)
@@ -54,34 +54,37 @@ class Orbit:
         # How strongly a frame constrains each frequency of the blurred field.
         self.trust = whitened[0].square() + aliases + reflected(aliases)
 
-    def compare(self, blurred: Tensor, shifts: Tensor, warps: Tensor) -> tuple[Tensor, Tensor]:
+    def compare(
+        self, blurred: Tensor, shifts: Tensor, warps: Tensor, aliases: int
+    ) -> tuple[Tensor, Tensor]:
         """Update the phases; return whitened residuals and slopes, (date, band, row, column).
 
         `blurred` is the spectrum of the blurred field, and `warps` (date, 1, row, column) the
-        displacement beyond `shifts`, as row + i column.
+        displacement beyond `shifts`, as row + i column. Only so many `aliases` are modelled.
         """
         residuals, slopes = [], []
-        for dates, parts in self._parts(blurred, self.fitting, shifts):
-            weights, aliases = self.weights[dates], parts[:, 2:]
+        for dates, parts in self._parts(blurred, self.fitting[:, : 2 + aliases], shifts):
+            weights = self.weights[dates]
             rest = self.likelihood.residuals(self.values[dates], parts[:, 0].real, weights)
             rest = rest - weights * _dot(parts[:, 1], warps[dates])
             if self.tracker:
-                self._track(self.tracker, dates, rest, aliases)
-                rest = rest - weights * self._aliasing(dates, aliases).sum(1)
+                self._track(self.tracker, dates, rest, parts[:, 2:])
+                rest = rest - weights * self._aliasing(dates, parts[:, 2:])
             residuals.append(rest)
             slopes.append(parts[:, 1].clone())
         return torch.cat(residuals), torch.cat(slopes)
 
     def back_project(self, residuals: Tensor, shifts: Tensor) -> Tensor:
         """The spectrum of the change to the blurred field that these residuals ask for."""
-        total = torch.zeros((), device=shifts.device)
+        total = None
         for dates in self._groups():
-            samples = residuals[dates, None] + 0j
+            samples = residuals[dates, None].to(torch.complex64)
             if self.tracker:
-                samples = torch.cat([samples, samples * self.multipliers[dates.start].conj()], 1)
-            total = total + Sampler(shifts[dates], self.shape, self.factor).spread(samples)
-        spectrum = from_blocks((total * self.projecting).sum(1), self.factor)
-        return (spectrum + reflected(spectrum).conj()) / 2
+                samples = samples * self.multipliers[dates.start]
+            total = Sampler(shifts[dates], self.shape, self.factor).spread(samples, total)
+        assert total is not None
+        spectrum = from_blocks(_weighted_sum(total, self.projecting), self.factor)
+        return (spectrum.conj() + reflected(spectrum)) / 2
 
     def predict(self, blurred: Tensor, shifts: Tensor, warps: Tensor) -> Tensor:
         """Whole frames (date, band, row, column), before each date's gain."""
@@ -89,7 +92,7 @@ class Orbit:
         for dates, parts in self._parts(blurred, self.predicting, shifts):
             frame = parts[:, 0].real + _dot(parts[:, 1], warps[dates])
             if self.tracker:
-                frame = frame + self._aliasing(dates, parts[:, 2:]).sum(1)
+                frame = frame + self._aliasing(dates, parts[:, 2:])
             frames.append(frame)
         return torch.cat(frames)
 
@@ -109,19 +112,29 @@ class Orbit:
         """Judge each of the two main aliases against what all the other parts leave."""
         weights, unexplained = self.weights[dates], rest[:, None]
         if dates.start in self.multipliers:
-            each = self._aliasing(dates, aliases) * weights[:, None]
+            known = self.multipliers[dates.start][:, 1 : 1 + aliases.shape[1]]
+            each = (aliases[:, : known.shape[1]] * known).real * weights[:, None]
             rest = rest - each.sum(1)
             unexplained = rest[:, None] + each[:, :2]
-        precision = weights / (local_mean(rest.square(), 2, weights) + self.likelihood.floor)
-        evidence = (2 * unexplained * precision[:, None]) * aliases[:, :2].conj()
-        phases = tracker(evidence)
-        along, across = 2 * phases[:, :1], phases[:, 1:]
-        four = [along, 2 * across, along * across, along * across.conj()]
-        self.multipliers[dates.start] = torch.cat(four, 1)
+        precision = 2 * weights / (local_mean(rest * rest, 2, weights) + self.likelihood.floor)
+        along, across = tracker(aliases[:, :2], unexplained * precision[:, None]).unbind(1)
+        along, one = 2 * along, along.new_ones(()).expand_as(along)
+        multipliers = [one, along, 2 * across]
+        if aliases.shape[1] > 2:
+            multipliers += [along * across, along * across.conj()]
+        self.multipliers[dates.start] = torch.stack(multipliers, 1)
 
     def _aliasing(self, dates: slice, aliases: Tensor) -> Tensor:
-        return (aliases * self.multipliers[dates.start]).real
+        return _weighted_sum(aliases, self.multipliers[dates.start][:, 1:]).real
+
+
+def _weighted_sum(parts: Tensor, weights: Tensor) -> Tensor:
+    """Over the second axis, without holding all the products."""
+    total = parts[:, 0] * weights[:, 0]
+    for part in range(1, parts.shape[1]):
+        total = torch.addcmul(total, parts[:, part], weights[:, part])
+    return total
 
 
 def _dot(slopes: Tensor, warps: Tensor) -> Tensor:
-    return slopes.real * warps.real + slopes.imag * warps.imag
+    return (slopes * warps.conj()).real

@@ -1,42 +1,72 @@
 """Deblurring under the prior: few edges, each with one direction and one colour.
 
-Gradients are complex numbers here, row slope + i column slope, so that one FFT gives both.
+Slopes are (down or right, band, row, column). Spectra are the halves that `rfft2` gives.
 """
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from s2superf.solve.filters import frequencies, local_mean, power, reflected, shape_of, smooth
+from s2superf.solve.filters import Shape, frequencies, half, local_mean, shape_of, smooth
 
 RELAXATION = 1.5
 
 
-def principal_colours(image: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """The rotation (band, band) that decorrelates an image's texture, and that texture's contrast.
+def texture_covariance(image: Tensor, weights: Tensor) -> Tensor:
+    """(band, band), of what is finer than a few pixels."""
+    texture = ((image - local_mean(image, 2, weights)) * weights).flatten(1)
+    return texture @ texture.T / (weights.square().sum() + 1)
+
+
+def principal_colours(covariance: Tensor) -> tuple[Tensor, Tensor]:
+    """The rotation (band, band) that decorrelates a texture, and that texture's contrast.
 
     The strongest colour comes last.
     """
-    texture = ((image - local_mean(image, 2, weights)) * weights).flatten(1)
-    covariance = texture @ texture.T / (weights.square().sum() + 1)
     variances, colours = torch.linalg.eigh(covariance)
     return colours.T, variances.sum().clamp_min(1e-10).sqrt()
 
 
-def gradient_filter(frequency: Tensor, factor: int) -> Tensor:
-    """Central differences over one fine pixel, per input pixel.
+class EdgeFit:
+    """ADMM for a field that is near a target's spectrum, and whose slopes a prior shrinks.
 
-    A real image has no slope at the fine grid's Nyquist frequency, so that frequency is left out.
+    It keeps its state, so that a few steps suffice when the target has changed only a little.
     """
-    inside = (frequency.abs() < factor / 2 - 1e-4).all(0)
-    rows, columns = 2 * factor * torch.sin(torch.pi * frequency / factor) * inside
-    return 1j * rows - columns
+
+    def __init__(
+        self, shape: Shape, factor: int, trust: Tensor, penalty: float, ridge: float = 0
+    ) -> None:
+        """`trust` weighs each frequency of the target. `shape` counts input pixels."""
+        grid = half(frequencies(shape, factor, trust.device))
+        # A real image has no slope at the fine grid's Nyquist frequency, so that is left out.
+        inside = (grid.abs() < factor / 2 - 1e-4).all(0)
+        # Central differences over one fine pixel, per input pixel.
+        differences = (2 * factor * torch.sin(torch.pi * grid / factor) * inside)[:, None]
+        inverse = inside / (trust + (penalty + ridge) * differences.square().sum(0) + 1e-12)
+        self.fine, self.gradient = (shape[0] * factor, shape[1] * factor), 1j * differences
+        self.data_share, self.prior_share = trust * inverse, -1j * differences * penalty * inverse
+        self.carried: Tensor | None = None
+
+    def slopes(self, spectrum: Tensor) -> Tensor:
+        return torch.fft.irfft2(spectrum * self.gradient, s=self.fine, norm="forward")
+
+    def pull(self, slopes: Tensor) -> Tensor:
+        """What the prior adds to the spectrum `target * data_share`, to get these slopes."""
+        down, right = torch.fft.rfft2(slopes, norm="forward")
+        return torch.addcmul(down * self.prior_share[0], right, self.prior_share[1])
+
+    def wanted(self, slopes: Tensor, shrunk: Callable[[Tensor], Tensor]) -> Tensor:
+        """One step: from the field's slopes, those that the next field should have."""
+        if self.carried is not None:
+            slopes = torch.add(self.carried, slopes, alpha=RELAXATION)
+        edges = shrunk(slopes)
+        self.carried = torch.add(slopes, edges, alpha=-RELAXATION)
+        return torch.lerp(slopes, edges, 2)
 
 
 class Deblur:
-    """ADMM for min |blurred - transfer * field|² weighted by `trust`, plus the prior.
-
-    It keeps its state, so that a few steps suffice when the input has changed only a little.
-    """
+    """Finds the field whose blur under `transfer` is near a given one, where that is trusted."""
 
     def __init__(
         self,
@@ -48,53 +78,52 @@ class Deblur:
         penalty: float,
         ridge: float,
     ) -> None:
+        """`transfer` and `trust` are on the full FFT grid."""
         height, width = shape_of(trust)
-        grid = frequencies((height // factor, width // factor), factor, trust.device)
-        self.gradient = gradient_filter(grid, factor)
-        inside = (grid.abs() < factor / 2 - 1e-4).all(0)
-        trust = trust * transfer.square().mean(0) * inside
-        inverse = 1 / (trust + (penalty + ridge) * power(self.gradient) + 1e-12)
+        transfer, trust = half(transfer), half(trust * transfer.square().mean(0))
+        self.fit = EdgeFit((height // factor, width // factor), factor, trust, penalty, ridge)
         self.unblur = transfer / (transfer.square() + 1e-12)
-        self.data_share = trust * inverse
-        self.prior_share = self.gradient.conj() * (penalty * inverse / 2)
-        self.colours, self.penalty = colours.to(torch.complex64), penalty
-        self.edges: Tensor | None = None
-        self.excess = self.pull = torch.zeros((), device=trust.device)
+        self.colours, self.penalty = colours, penalty
+        self.pull = torch.zeros((), device=trust.device)
 
     def __call__(self, blurred: Tensor, strength: Tensor, steps: int) -> Tensor:
-        """Spectra (band, fine row, fine column) in and out; `strength` may vary over the image."""
-        data = torch.tensordot(self.colours, blurred * self.unblur, 1) * self.data_share
+        """The field (band, fine row, fine column). `strength` may vary over the image."""
+        target = torch.view_as_real(half(blurred) * self.unblur)
+        data = torch.view_as_complex(torch.tensordot(self.colours, target, 1)) * self.fit.data_share
         threshold = strength / self.penalty
         for _ in range(steps):
-            slopes = torch.fft.ifft2((data + self.pull) * self.gradient, norm="forward")
-            if self.edges is not None:
-                slopes = torch.lerp(self.edges, slopes, RELAXATION) + self.excess
-            self.edges = _shrunk(slopes, threshold)
-            self.excess = slopes - self.edges
-            pull = torch.fft.fft2(self.edges - self.excess, norm="forward") * self.prior_share
-            self.pull = pull + reflected(pull).conj()
-        return torch.tensordot(self.colours.T, data + self.pull, 1)
+            slopes = self.fit.slopes(data + self.pull)
+            self.pull = self.fit.pull(self.fit.wanted(slopes, lambda x: _shrunk(x, threshold)))
+        field = torch.fft.irfft2(data + self.pull, s=self.fit.fine, norm="forward")
+        return torch.tensordot(self.colours.T, field, 1)
 
 
 def structure_tensor(slopes: Tensor) -> Tensor:
     """(3, row, column), summed over the bands: energy, and its parts at twice the slope's angle."""
-    squares = (slopes * slopes).sum(0)
-    return torch.stack([power(slopes).sum(0), squares.real, squares.imag])
+    down, right = (slopes * slopes).sum(1)
+    return torch.stack([down + right, down - right, 2 * (slopes[0] * slopes[1]).sum(0)])
 
 
 def along_edges(slopes: Tensor, threshold: Tensor) -> Tensor:
     """Soft-threshold along the axes of the local structure tensor."""
     energy, cos, sin = smooth(structure_tensor(slopes), 0.5)
-    bias = (cos.square() + sin.square() + 1e-30).sqrt()
-    eigenvalues = torch.stack([energy + bias, energy - bias]).clamp_min(1e-20) / 2
-    across, along = (1 - threshold * eigenvalues.rsqrt()).clamp_min(0) / 2
-    turn = (across - along) / bias
-    return slopes * (across + along) + slopes.conj() * torch.complex(cos * turn, sin * turn)
+    bias = torch.addcmul(cos * cos, sin, sin).clamp_min(1e-30).sqrt()
+    eigenvalues = torch.stack([energy + bias, energy - bias]).clamp_min(2e-20)
+    across, along = (0.5 - (threshold * 0.5**0.5) * eigenvalues.rsqrt()).clamp_min(0)
+    mean, turn = across + along, (across - along) / bias
+    cos, sin = cos * turn, sin * turn
+    from_down, from_right = torch.stack([mean + cos, sin, sin, mean - cos]).unflatten(0, (2, 2, 1))
+    return torch.addcmul(from_down * slopes[0], from_right, slopes[1])
+
+
+def squared(slopes: Tensor) -> Tensor:
+    """(band, row, column)."""
+    return torch.addcmul(slopes[0] * slopes[0], slopes[1], slopes[1])
 
 
 def _shrunk(slopes: Tensor, threshold: Tensor) -> Tensor:
     """Along the edges, and then once more in the weaker colours."""
     slopes = along_edges(slopes, threshold)
-    chroma = slopes[:-1]
-    kept = (1 - threshold * (smooth(power(chroma), 1) + 1e-20).rsqrt()).clamp_min(0)
-    return torch.cat([chroma * kept, slopes[-1:]])
+    size = smooth(squared(slopes[:, :-1]), 1).clamp_min(1e-20)
+    slopes[:, :-1] *= (1 - threshold * size.rsqrt()).clamp_min(0)
+    return slopes

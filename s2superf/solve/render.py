@@ -1,13 +1,14 @@
 """From frames to finished images: the solver's front door."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
 
 from s2superf.solve.align import to_field_grid
+from s2superf.solve.calibration import Calibration
 from s2superf.solve.coarse import observed, sharpen_coarse
 from s2superf.solve.dated import Timeline
 from s2superf.solve.fast import FastOptions, fit_fast
@@ -39,7 +40,7 @@ class Recipe:
     coarse_blur: tuple[float, ...] = ()  # per 20 m band, the Gaussian sigma in its own pixels
     uncertainty: bool = True
     fast: FastOptions = FastOptions()
-    noise: tuple[float, ...] = (0.0018, 0.0018, 0.0018, 0.004)  # reflectance, per fitted band
+    calibration: Calibration = field(default_factory=Calibration)
 
     @property
     def sensor(self) -> Sensor:
@@ -63,10 +64,10 @@ def fit_tiles(tiles: Sequence[Frames], recipe: Recipe, base: int = 0) -> list[Fi
     if recipe.method == "paper":
         return [_fit_paper(frames, recipe, base) for frames in tiles]
     if len(tiles) == 1:
-        return [fit_fast(tiles[0], recipe.fast)]
+        return [fit_fast(tiles[0], recipe.calibration, recipe.fast)]
 
     def fit_one(values: Tensor, weights: Tensor) -> Fit:
-        return fit_fast(Frames(values, weights, tiles[0].orbits), recipe.fast)
+        return fit_fast(Frames(values, weights, tiles[0].orbits), recipe.calibration, recipe.fast)
 
     try:
         fits = torch.vmap(fit_one)(
@@ -95,7 +96,7 @@ class Renderer:
     ) -> None:
         """`coarse` is (date, band, row, column): the 20 m bands, repeated 2 x 2, or NaN."""
         self.frames, self.fit, self.recipe, self.coarse = frames, fit, recipe, coarse
-        self.timeline = Timeline(frames, fit, recipe.sensor, recipe.noise)
+        self.timeline = Timeline(frames, fit, recipe.sensor, recipe.calibration.noise)
         self.shape = fast_shape(shape_of(frames.values))
         self.grid = frequencies(self.shape, self.timeline.factor, fit.field.device)
 

@@ -5,22 +5,23 @@ field is sure. So a road keeps the detail of all dates, and a harvest gets an ed
 Images here are periodic, and counted in each band's noise.
 """
 
+from functools import partial
+
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from s2superf.solve.filters import (
     frequencies,
+    half,
     local_mean,
-    power,
-    reflected,
     resampled,
     roll_off,
     shape_of,
     smooth,
     stretched,
+    unit_colours,
 )
-from s2superf.solve.prior import RELAXATION, along_edges, gradient_filter, structure_tensor
+from s2superf.solve.prior import EdgeFit, along_edges, squared, structure_tensor
 from s2superf.solve.sensor import Sensor
 
 STRENGTH = 1.7  # of the prior, on flat ground
@@ -52,18 +53,16 @@ class Restorer:
         self.field, self.dark, self.factor = field, dark, fine[0] // shape[0]
         grid = frequencies(shape, self.factor, device)
         transfer = sensor.transfer(grid) * sensor.resampling(grid)
-        self.gradient = gradient_filter(grid, self.factor)
-        trust = ((0.5 - grid.abs().amax(0)) / ALIASED).clamp(0, 1)
-        inverse = 1 / (trust * transfer.square() + PENALTY * power(self.gradient) + 1e-9)
-        self.data_share = trust * transfer * inverse
-        self.prior_share = self.gradient.conj() * (PENALTY / 2 * inverse)
+        trust = half(((0.5 - grid.abs().amax(0)) / ALIASED).clamp(0, 1))
+        self.fit = EdgeFit(shape, self.factor, trust * half(transfer).square(), PENALTY)
+        self.data_share = self.fit.data_share / half(transfer).clamp_min(1e-6)
         grid = frequencies(shape, 1, device)
         contrast, passed = sensor.transfer(grid), roll_off(grid, 0.4, 0.55)
         self.unblur = passed * contrast / (passed * contrast**2 + DAMPING * grid.square().sum(0))
 
         self.plain = resampled(field, self.factor, 1, transfer)  # as a frame without aliases
         self.texture = self.plain - local_mean(self.plain, 1)
-        self.slopes = torch.fft.ifft2(torch.fft.fft2(field) * self.gradient)
+        self.slopes = self.fit.slopes(_spectrum(field))
         signal = local_mean(self.texture.square().sum(0), 1)
         enough = ((dates - 1) / 2).clamp(0, 1)  # one date would only be its own guide
         steady = enough * signal / (signal + scatter + 1e-6)
@@ -91,30 +90,34 @@ class Restorer:
         own = image - local_mean(image, 1)
         shared, total = local_mean(self.texture * torch.stack([own, self.texture]), WINDOW)
         guide = self.slopes * stretched((shared + gain) / (total + 1), shape_of(start))
-        lasting = power(guide).sum(0)
+        lasting = squared(guide).sum(0)
         energy = smooth(lasting, 1)
         guide = guide * (self.steady * energy / (energy + self.doubt + 1e-6))
 
-        data = torch.fft.fft2(resampled(image, 1, self.factor)) * self.data_share
-        spectrum = torch.fft.fft2(start)
-        colour = normalize(smooth(start, 1).clamp_min(0) + self.dark, dim=0)
-        edges = excess = start.new_zeros(())
+        data = _spectrum(resampled(image, 1, self.factor)) * self.data_share
+        spectrum = _spectrum(start)
+        colour = unit_colours(smooth(start, 1).clamp_min(0) + self.dark)
+        self.fit.carried = None
         for step in range(STEPS):
-            slopes = torch.fft.ifft2(spectrum * self.gradient) - guide
+            slopes = self.fit.slopes(spectrum) - guide
             if step % 2 == 0:  # an edge comes cheap where there is one already, or one that lasts
-                height = smooth(power(slopes).sum(0) + lasting / 2, 0.35).sqrt()
+                height = smooth(squared(slopes).sum(0) + lasting / 2, 0.35).sqrt()
                 threshold = STRENGTH / PENALTY / (1 + height / EDGE)
-            if step:
-                slopes = torch.lerp(edges, slopes, RELAXATION) + excess
-            edges = along_edges(slopes, threshold)
-            # Texture within a field is mostly one of brightness, and the bands' noise is not.
-            hue = edges - colour * (colour * edges).sum(0)
-            size = (smooth(power(hue).sum(0), 0.5) + 1e-9).sqrt()
-            edges = edges - hue * (HUE * threshold / size).clamp_max(1)
-            excess = slopes - edges
-            pull = torch.fft.fft2(edges - excess + guide) * self.prior_share
-            spectrum = data + pull + reflected(pull).conj()
-        return torch.fft.ifft2(spectrum).real
+            wanted = self.fit.wanted(slopes, partial(_shrunk, threshold=threshold, colour=colour))
+            spectrum = data + self.fit.pull(wanted + guide)
+        return torch.fft.irfft2(spectrum, s=shape_of(start), norm="forward")
+
+
+def _spectrum(image: Tensor) -> Tensor:
+    return torch.fft.rfft2(image, norm="forward")
+
+
+def _shrunk(slopes: Tensor, threshold: Tensor, colour: Tensor) -> Tensor:
+    """Texture within a field is mostly one of brightness, and the bands' noise is not."""
+    edges = along_edges(slopes, threshold)
+    hue = torch.addcmul(edges, colour, (colour * edges).sum(1, keepdim=True), value=-1)
+    size = (smooth(squared(hue).sum(0), 0.5) + 1e-9).sqrt()
+    return torch.addcmul(edges, hue, (HUE * threshold / size).clamp_max(1), value=-1)
 
 
 def _busy(texture: Tensor, scatter: Tensor) -> Tensor:
@@ -122,7 +125,7 @@ def _busy(texture: Tensor, scatter: Tensor) -> Tensor:
 
     An edge prior would sharpen their aliases and waves, so they keep the cautious estimate.
     """
-    slopes = torch.complex(*torch.gradient(texture, dim=(-2, -1)))
+    slopes = torch.stack(torch.gradient(texture, dim=(-2, -1)))
     energy, cos, sin = local_mean(structure_tensor(slopes), 1.5)
     crossing = (energy - torch.hypot(cos, sin)).clamp_min(0)
     # A harmonic mean, which any flat ground nearby pulls down.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from s2superf.solve.filters import Shape, frequencies, gaussian, plane_wave
-from s2superf.solve.lattice import Lattice, find_lattice, unknown_lattice
+from s2superf.solve.lattice import Lattice, unknown_lattice
 
 
 class Sensor(Protocol):
@@ -21,8 +21,8 @@ class Sensor(Protocol):
     def resampling(self, frequency: Tensor) -> Tensor:
         """(row, column) contrast that is typically left by carrying the samples onto the map."""
 
-    def lattice(self, residuals: Tensor, reference: Tensor) -> Lattice | None:
-        """One orbit's detector lattice, or None if the frames' pixels are the detectors."""
+    def lattice(self, found: Lattice) -> Lattice | None:
+        """The lattice to use for an orbit, or None if the frames' pixels are the detectors."""
 
     def stable_step(self, dates: Tensor) -> Tensor:
         """How much of the back-projected residual a pass may add without overshooting."""
@@ -44,13 +44,11 @@ class Sentinel2:
     def resampling(self, frequency: Tensor) -> Tensor:
         return unknown_lattice(frequency.device).interpolator(frequency)
 
-    def lattice(self, residuals: Tensor, reference: Tensor) -> Lattice:
-        if self.use_lattice:
-            return find_lattice(residuals, reference)
-        return unknown_lattice(reference.device)
+    def lattice(self, found: Lattice) -> Lattice:
+        return found if self.use_lattice else unknown_lattice(found.vectors.device)
 
     def stable_step(self, dates: Tensor) -> Tensor:
-        return 1.2 / (1 + 3 / dates)  # the aliases of few dates do not average out
+        return 1.3 / (1 + 3 / dates)  # the aliases of few dates do not average out
 
 
 @dataclass(frozen=True)
@@ -65,7 +63,7 @@ class PooledPixels:
     def resampling(self, frequency: Tensor) -> Tensor:
         return torch.ones_like(frequency[0])
 
-    def lattice(self, residuals: Tensor, reference: Tensor) -> None:
+    def lattice(self, found: Lattice) -> None:
         return None
 
     def stable_step(self, dates: Tensor) -> Tensor:
@@ -89,13 +87,16 @@ class Sampler:
 
     def read(self, spectra: Tensor) -> Tensor:
         """Complex (date, part, band, row, column), from spectra as `to_blocks` arranges them."""
-        folded = torch.tensordot(self.folds, spectra, 1) * self.ramps[:, None, None]
+        folded = torch.tensordot(self.folds, spectra, 1).mul_(self.ramps[:, None, None])
         return torch.fft.ifft2(folded, norm="forward")
 
-    def spread(self, samples: Tensor) -> Tensor:
-        """The adjoint of `read`, divided by the number of pixels."""
-        folded = torch.fft.fft2(samples, norm="forward") * self.ramps[:, None, None].conj()
-        return torch.tensordot(self.folds.mH, folded, 1)
+    def spread(self, samples: Tensor, total: Tensor | None = None) -> Tensor:
+        """The transpose of `read`, divided by the number of pixels, and added into `total`."""
+        folded = torch.fft.ifft2(samples, norm="forward").mul_(self.ramps[:, None, None])
+        folds = self.folds.T / folded.shape[-2:].numel()
+        if total is None:
+            return torch.tensordot(folds, folded, 1)
+        return total.flatten(1).addmm_(folds, folded.flatten(1)).view_as(total)
 
 
 def to_blocks(spectrum: Tensor, factor: int) -> Tensor:

@@ -1,0 +1,84 @@
+"""Measure a site's noise, and find each orbit's detector lattice."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor
+
+from s2superf.solve import align
+from s2superf.solve.calibration import USUAL_NOISE, Calibration
+from s2superf.solve.filters import frequencies, local_mean, pooled, shape_of
+from s2superf.solve.fit import Frames
+from s2superf.solve.lattice import best_lattice, peak_heights, unknown_lattice
+from s2superf.solve.likelihood import CHANGE_BLUR, Likelihood
+from s2superf.solve.stacking import aligned_mean, stacked
+
+# Multiples of the usual noise. On textured ground the measure reads high, and from few dates low.
+LEAST_NOISE, MOST_NOISE = 0.6, 4.0
+CELL = 6  # pixels over which noise is measured
+FLATTEST = 0.1  # the share of cells on which it is
+FLAT = 1.0  # and the most lasting texture that they may have, in units of the usual noise
+FEWEST_CELLS = 20
+LAND = 0.1  # NIR reflectance; noise grows with the light, so water would understate it
+
+
+def calibrate(tiles: Iterable[Frames]) -> Calibration:
+    """From separate tiles. In much under 160 pixels a side, lattices are often missed."""
+    heights: dict[int, list[Tensor]] = defaultdict(list)
+    cells = []
+    for frames in tiles:
+        if len(frames.values) < 2:
+            continue
+        shifts = align.register(frames.values, frames.weights)[:, :, 0]
+        values, weights, aligned = stacked(frames.values, frames.weights, shifts)
+        reference = aligned_mean(aligned, weights)
+        likelihood = Likelihood(reference, USUAL_NOISE)
+        residuals = likelihood.residuals(aligned, reference, weights)
+        cells.append(_noise_cells(values, weights, likelihood))
+        precision = likelihood.precision(residuals, weights)
+        evidence = residuals * precision.pixels * precision.typical.sqrt()
+        for orbit in set(frames.orbits):
+            own = [date for date, label in enumerate(frames.orbits) if label == orbit]
+            heights[orbit].append(peak_heights(evidence[own], reference))
+
+    lattices = {}
+    for orbit, tables in heights.items():
+        found = best_lattice(_pooled_heights(torch.stack(tables)))
+        lattices[orbit] = [*found.vectors.tolist(), found.confidence.tolist()]
+    return Calibration(_noise(torch.cat(cells)) if cells else USUAL_NOISE, lattices)
+
+
+def _pooled_heights(tables: Tensor) -> Tensor:
+    """Still in deviations of the background. A tile counts by its peak, so the sea dilutes none."""
+    weights = (tables.flatten(1).amax(1) - 3).clamp(0.1, 10)
+    return torch.tensordot(weights / weights.norm(), tables, 1)
+
+
+def _noise_cells(values: Tensor, weights: Tensor, likelihood: Likelihood) -> Tensor:
+    """(cell, 1 + band), for each date's clear cells on land: texture, and each band's variance."""
+    # Flat ground needs no alignment, and a shifted frame would ring there from distant edges.
+    reference = aligned_mean(values, weights)
+    residuals = likelihood.residuals(values, reference, weights)
+    grid = frequencies(shape_of(reference), 1, reference.device)
+    passed = likelihood.passband(grid) * unknown_lattice(grid.device).interpolator(grid)
+    dates = weights.sum(0)
+    variances = pooled(residuals.square() * dates / (dates - 1).clamp_min(1), CELL)
+    texture = pooled((reference - local_mean(reference, CHANGE_BLUR)).square().sum(0), CELL)
+    texture = local_mean(texture, 0.6).expand_as(variances[:, :1])
+    usable = (pooled(weights * (dates > 1), CELL)[:, 0] > 0.99) & (
+        pooled(reference[-1], CELL) > LAND
+    )
+    return torch.cat([texture, variances / passed.square().mean()], 1).movedim(1, -1)[usable]
+
+
+def _noise(cells: Tensor) -> tuple[float, ...]:
+    """What differs between dates where the ground is flattest, and so has no aliases."""
+    flattest = cells[cells[:, 0].argsort(stable=True)[: round(FLATTEST * len(cells))]]
+    # In a town even the flattest cells differ by their aliases and shadows, not by noise.
+    flattest = flattest[flattest[:, 0] < FLAT * sum(band**2 for band in USUAL_NOISE), 1:]
+    if len(flattest) < FEWEST_CELLS:
+        return USUAL_NOISE
+    usual = cells.new_tensor(USUAL_NOISE)
+    noise = flattest.quantile(0.35, 0).sqrt().clamp(LEAST_NOISE * usual, MOST_NOISE * usual)
+    return tuple(round(band, 5) for band in noise.tolist())
