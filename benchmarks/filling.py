@@ -13,13 +13,16 @@ import pystac
 
 from s2superf.bands import FINE, SCALE
 from s2superf.burst.stack import Burst, cut_piece, stack_pieces
-from s2superf.catalog.pixels import read_window
-from s2superf.catalog.scenes import group_overpasses, parse_scene
 from s2superf.counts import from_counts
 from s2superf.grid import Box
-from s2superf.mosaic.layers import solve_layers
-from s2superf.mosaic.tasks import Order
 from s2superf.sky import Sky
+from s2superf.solve.calibrate import calibrate
+from s2superf.sources.pixels import open_reader
+from s2superf.sources.scenes import group_overpasses
+from s2superf.sources.stac.items import parse_scene
+from s2superf.store.cache import Cache
+from s2superf.tasks.layers import lasting_frames, solve_layers
+from s2superf.tasks.orders import Making
 
 SIDE = 128  # 10 m pixels from the middle of the scenes
 
@@ -36,9 +39,10 @@ def load_burst(catalog: str, start: dt.date, end: dt.date) -> Burst:
     first = overpasses[0].scenes[0]
     whole = Box.around(tuple(first.grid.boundingbox))
     box = whole.padded(*(min(0, (SIDE - n) // 2) for n in whole.shape)).snapped(2, whole[:2])
-    chunk = read_window(
-        box.geobox(first.epsg), dict(enumerate(o.scenes for o in overpasses)), FINE, False
-    )
+    with open_reader([first], Cache()) as reader:
+        chunk = reader.window(
+            box.geobox(first.epsg), dict(enumerate(o.scenes for o in overpasses)), FINE
+        )
     piece = cut_piece(chunk, box, whole, box, {n: n for n in chunk})
     times, orbits = zip(*((o.time, o.orbit) for o in overpasses), strict=True)
     return stack_pieces([piece], box, box, times, orbits, len(FINE), True, {})
@@ -46,14 +50,18 @@ def load_burst(catalog: str, start: dt.date, end: dt.date) -> Burst:
 
 def coverages(burst: Burst) -> list[float]:
     """Per clear date, how often the 90% interval of its filled image holds its own image."""
-    order, kept = Order(2, "fast", 0, FINE, True, True, False), [burst.grid.padded(-4)]
+    order, kept = (
+        Making(2, "fast", None, FINE, ("uncertainty",), "fill", False),
+        [burst.grid.padded(-4)],
+    )
+    site = calibrate([lasting_frames(burst, "cpu")[0]])
     clear = np.flatnonzero(burst.ground.mean((1, 2)) > 0.95).tolist()
     shares = []
-    for _, date, own in solve_layers([burst], kept, [clear], order, None, "cpu"):
+    for _, date, own in solve_layers([burst], kept, [clear], order, site, "cpu"):
         sky = burst.sky.copy()
         sky[date] = Sky.MARKED_CLOUD
         ((*_, filled),) = solve_layers(
-            [replace(burst, sky=sky)], kept, [[date]], order, None, "cpu"
+            [replace(burst, sky=sky)], kept, [[date]], order, site, "cpu"
         )
         error = from_counts(filled["reflectance"]) - from_counts(own["reflectance"])
         shares.append(float(np.mean(np.abs(error) < 1.645 * SCALE * filled["uncertainty"])))

@@ -5,6 +5,8 @@ x-s2superf: &s2superf
   image: s2superf:cuda
   build: { context: .., dockerfile: docker/Dockerfile.cuda }
   init: true
+  environment: { XDG_CACHE_HOME: /data/cache }
+  volumes: ["./data:/data"]
 
 x-worker: &worker
   <<: *s2superf
@@ -35,4 +37,3 @@ services:
     <<: *s2superf
     command: [s2superf, batch, /data/jobs.yaml]
     depends_on: [worker-0, worker-1]
-    volumes: ["./data:/data"]

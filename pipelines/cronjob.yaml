@@ -1,4 +1,4 @@
-# The volume holds the job file, its AOIs, the results and the checkpoints.
+# The volume holds the job file, its AOIs, the results, unfinished work and the cache.
 apiVersion: batch/v1
 kind: CronJob
 metadata:
@@ -22,6 +22,7 @@ spec:
             - name: s2superf
               image: s2superf:cuda # built from docker/Dockerfile.cuda, in your registry
               command: [s2superf, batch, /data/jobs.yaml, --log-format, json]
+              env: [{ name: XDG_CACHE_HOME, value: /data/cache }]
               resources:
                 requests: { cpu: "4", memory: 8Gi }
                 limits: { memory: 16Gi, nvidia.com/gpu: 1 }

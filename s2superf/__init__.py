@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from s2superf.api import dry_run, evaluate, superresolve
     from s2superf.errors import NoImageryError, S2SuperFError, TransientError, UsageError
-    from s2superf.jobs.arrays import superresolve_stack
-    from s2superf.jobs.batch import run_batch
-    from s2superf.jobs.result import Result
     from s2superf.settings import Settings
+    from s2superf.workflows.arrays import superresolve_stack
+    from s2superf.workflows.batch import run_batch
+    from s2superf.workflows.result import Result
 
 __version__ = "0.2.0"
 __all__ = [
@@ -29,10 +29,10 @@ __all__ = [
     "superresolve_stack",
 ]
 _MODULES = {
-    "Result": "jobs.result",
+    "Result": "workflows.result",
     "Settings": "settings",
-    "run_batch": "jobs.batch",
-    "superresolve_stack": "jobs.arrays",
+    "run_batch": "workflows.batch",
+    "superresolve_stack": "workflows.arrays",
 }
 
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 from s2superf.settings import Settings
 
 if TYPE_CHECKING:
-    from s2superf.jobs.estimate import Estimate
-    from s2superf.jobs.evaluation import Evaluation
-    from s2superf.jobs.result import Result
+    from s2superf.workflows.estimate import Estimate
+    from s2superf.workflows.evaluation import Evaluation
+    from s2superf.workflows.result import Result
 
 
 def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **settings: Any) -> "Result":
@@ -17,7 +17,7 @@ def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **settings:
     `S2SuperFError` if nothing could be made; fields that fail alone are in `Result.failures`.
     """
     checked = Settings.of(aoi=aoi, **settings)
-    from s2superf.jobs.run import run
+    from s2superf.workflows.run import run
 
     return run(checked, progress)
 
@@ -25,7 +25,7 @@ def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **settings:
 def dry_run(aoi: Any = None, **settings: Any) -> "Estimate":
     """What `superresolve` would read, write and take, without reading a pixel."""
     checked = Settings.of(aoi=aoi, **settings)
-    from s2superf.jobs.estimate import estimate
+    from s2superf.workflows.estimate import estimate
 
     return estimate(checked)
 
@@ -35,6 +35,6 @@ def evaluate(
 ) -> "list[Evaluation]":
     """Measure, for each field, whether the dates confirm detail finer than 10 m."""
     checked = Settings.of(aoi=aoi, **settings)
-    from s2superf.jobs.evaluation import evaluate_fields
+    from s2superf.workflows.evaluation import evaluate_fields
 
     return evaluate_fields(checked, progress)

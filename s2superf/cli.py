@@ -14,15 +14,15 @@ from s2superf.console import console
 from s2superf.settings import Settings
 
 if TYPE_CHECKING:
-    from s2superf.jobs.result import Result
+    from s2superf.workflows.result import Result
 
 Command = Callable[..., None]
 PLACEHOLDERS = {
-    "FILE": ("aoi", "mark_cloud", "mark_ground"),
+    "FILE": ("aoi", "mark_cloud", "mark_ground", "cache"),
     "W,S,E,N": ("bbox",),
     "CRS": ("aoi_crs", "crs"),
     "YYYY-MM-DD": ("start", "end", "date"),
-    "N": ("buffer", "months", "scale", "steps", "tile_size", "workers"),
+    "N": ("buffer", "months", "scale", "steps", "tile_size", "workers", "cluster_wait", "cache_gb"),
     "LIST": ("bands", "products", "exclude_dates"),
     "ADDRESS": ("catalog", "l1c_catalog", "output", "scheduler"),
 }
@@ -108,7 +108,7 @@ def batch(job_file: str, check: bool, as_json: bool, log_format: str) -> None:
     """Run every job in a YAML job file."""
     with console(as_json, log_format == "json") as out:
         if check:
-            from s2superf.jobs.jobfile import read_jobs
+            from s2superf.workflows.jobfile import read_jobs
 
             names = list(read_jobs(job_file))
             out.finish([f"{len(names)} valid job(s): {', '.join(names)}"], {"jobs": names})
@@ -124,7 +124,7 @@ def batch(job_file: str, check: bool, as_json: bool, log_format: str) -> None:
 def demo(output: str) -> None:
     """Run the whole pipeline on a simulated series, with no network."""
     with console() as out:
-        from s2superf.jobs.demo import run_demo
+        from s2superf.workflows.demo import run_demo
 
         result = run_demo(output, out.progress)
         out.finish(_where(result), None)

@@ -10,13 +10,9 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, TextIO
 
-from s2superf.errors import S2SuperFError, redacted
+from s2superf.errors import Stopped, as_failure, redacted, summary_of
 
 log = logging.getLogger("s2superf")
-
-
-class Stopped(BaseException):
-    """A signal asked the run to end. Like KeyboardInterrupt, it passes `except Exception`."""
 
 
 class Console(logging.Handler):
@@ -61,11 +57,11 @@ def console(json_result: bool = False, json_logs: bool = False) -> Iterator[Cons
         yield handler
     except Stopped as stopped:
         log.error("stopped; run the same command to resume")
-        code = 128 + stopped.args[0]
-        handler.finish([], {"exit_code": code, "error": "stopped"}, code)
-    except S2SuperFError as error:
-        log.error(str(error))
-        handler.finish([], error.summary(), error.exit_code)
+        handler.finish([], summary_of(stopped), 128 + stopped.args[0])
+    except Exception as error:
+        failure = as_failure(error)  # a traceback could show a token
+        log.error(str(failure))
+        handler.finish([], failure.summary(), failure.exit_code)
     finally:
         log.removeHandler(handler)
         for number, previous in before.items():

@@ -1,14 +1,16 @@
 """Failures that the user can act on. Each is one line, with its own exit code."""
 
 import re
+import signal
 
 PARTIAL_SUCCESS = 4
-_SECRETS = re.compile(r"(?<=://)[^/\s@]+@|\?[^\s'\"]*=[^\s'\"]*")
+_PASSWORD = re.compile(r"(?<=://)[^/\s@]+@")
+_QUERY = re.compile(r"""(://[^\s'"?]*|url: [^\s?]*)\?[^\s'"]*|\?[^\s'"]*=[^\s'"]*""")
 
 
 def redacted(text: str) -> str:
     """Without the passwords and query strings of URLs, which is where tokens travel."""
-    return _SECRETS.sub("", text)
+    return _QUERY.sub(r"\1", _PASSWORD.sub("", text))
 
 
 class S2SuperFError(Exception):
@@ -37,3 +39,28 @@ class TransientError(S2SuperFError):
     """The same command may work later, and will resume where this one stopped."""
 
     exit_code = 75  # EX_TEMPFAIL
+
+
+class DiskFullError(TransientError):
+    """Unlike other failures to write one result, this would meet all the others too."""
+
+
+class BusyError(TransientError):
+    """Another run holds the output."""
+
+
+class Stopped(BaseException):
+    """A signal asked the run to end. Like KeyboardInterrupt, it passes `except Exception`."""
+
+
+def summary_of(error: BaseException) -> dict[str, int | str]:
+    if isinstance(error, Stopped | KeyboardInterrupt):
+        number = error.args[0] if isinstance(error, Stopped) else signal.SIGINT
+        return {"exit_code": 128 + number, "error": "stopped"}
+    return as_failure(error).summary()
+
+
+def as_failure(error: BaseException) -> S2SuperFError:
+    if isinstance(error, S2SuperFError):
+        return error
+    return S2SuperFError(f"unexpected {type(error).__name__}: {error}")

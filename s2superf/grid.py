@@ -33,6 +33,10 @@ class Box(NamedTuple):
         return self.bottom - self.top, self.right - self.left
 
     @property
+    def area(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def empty(self) -> bool:
         return min(self.shape) <= 0
 

@@ -1,10 +1,11 @@
 """The one model of a run's settings, shared by the command line, job files and Python."""
 
+import dataclasses
 import datetime as dt
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from dateutil.relativedelta import relativedelta
 from pydantic import (
@@ -22,8 +23,7 @@ from s2superf.errors import UsageError
 from s2superf.moments import Moment, parse_day
 
 MAX_MONTHS = 36
-Product = Literal["reflectance", "true-colour", "ndvi", "original", "quality", "uncertainty"]
-PRODUCTS: tuple[Product, ...] = get_args(Product)
+T = TypeVar("T")
 
 
 def _listed(value: Any) -> Any:
@@ -117,7 +117,9 @@ class Settings(BaseModel):
     output: Annotated[str, BeforeValidator(_text)] = Field(
         "s2superf-output", min_length=1, description="A folder, or an s3:// prefix."
     )
-    products: tuple[Product, ...] = Field(PRODUCTS, description="The rasters to write.")
+    products: tuple[str, ...] = Field(
+        ("all",), validate_default=True, description="The rasters to write."
+    )
     write_masks: bool = Field(False, description="Also write every date's mask, as classes.")
     crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
     overwrite: bool = Field(False, description="Replace results that already exist.")
@@ -127,6 +129,11 @@ class Settings(BaseModel):
         None, ge=1, le=1024, description="Worker processes. Default: one per GPU, or per CPU core."
     )
     scheduler: Text = Field(None, description="Use the dask cluster at this address.")
+    cluster_wait: float = Field(
+        600, ge=0, le=604_800, description="Seconds to wait for a cluster that has no workers."
+    )
+    cache: Text = Field(None, description="Where downloads are kept. Default: your cache folder.")
+    cache_gb: float = Field(10, ge=0, description="The most that they may take; 0 keeps none.")
 
     @field_validator("exclude_dates", mode="before")
     @classmethod
@@ -152,11 +159,13 @@ class Settings(BaseModel):
     @field_validator("products", mode="before")
     @classmethod
     def _known_products(cls, value: Any) -> tuple[str, ...]:
+        from s2superf.products import CHOICES  # late, since it loads numpy
+
         wanted = {str(name).lower().replace("_", "-") for name in _as_list(value)}
         wanted = {name.replace("color", "colour") for name in wanted}
-        if not wanted or wanted - {*PRODUCTS, "all"}:
-            raise ValueError(f"choose among {', '.join(PRODUCTS)}")
-        return tuple(name for name in PRODUCTS if wanted & {name, "all"})
+        if not wanted or wanted - {*CHOICES, "all"}:
+            raise ValueError(f"choose among {', '.join(CHOICES)}")
+        return tuple(name for name in CHOICES if wanted & {name, "all"})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -195,6 +204,12 @@ class Settings(BaseModel):
                 reason = "there is no such setting"
             where = f"{first['loc'][0]}: " if first["loc"] else ""
             raise UsageError(f"{where}{reason}") from None
+
+    def part(self, kind: type[T], **values: Any) -> T:
+        """A stage's own dataclass, filled from the settings that have its fields' names."""
+        assert dataclasses.is_dataclass(kind)
+        names = [field.name for field in dataclasses.fields(kind) if field.name not in values]
+        return kind(**{name: getattr(self, name) for name in names}, **values)
 
     def period(self) -> tuple[dt.date, dt.date]:
         """The first and last day, both included."""

@@ -3,12 +3,15 @@ import os
 import pytest
 import torch
 from distributed import Client
+from faults import check, finish, job, undisturbed  # noqa: F401
 from support import END, Site, dask_scheduler, dask_worker
 
 import s2superf
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import write_catalog, write_scenes
+from s2superf.sources import download
+from s2superf.sources.stac import search
 
 # Nothing may look for real credentials, or leave this machine to find them.
 for name in [name for name in os.environ if name.startswith("AWS_")]:
@@ -19,6 +22,7 @@ os.environ |= {
     "AWS_CONFIG_FILE": os.devnull,
     "CPL_AWS_AUTODETECT_EC2": "NO",
     "PROJ_NETWORK": "OFF",
+    "XDG_CACHE_HOME": os.devnull,  # for what outlives one test
 }
 torch.set_num_threads(1)
 
@@ -41,15 +45,26 @@ def site(ground, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def scheduler(tmp_path_factory):
-    """One real cluster for most tests, which spares each the start of its own workers."""
+    """One real cluster, which spares each command that uses it the import of torch."""
     with dask_scheduler() as address, dask_worker(address, tmp_path_factory.mktemp("worker")):
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(1, timeout=120)
         yield address
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
 @pytest.fixture
-def run(site, scheduler, tmp_path):
+def impatient(monkeypatch):
+    monkeypatch.setattr(search, "RETRY", search.RETRY.new(backoff_factor=0))
+    monkeypatch.setattr(download, "WAITS", (0, 0))
+
+
+@pytest.fixture
+def run(site, tmp_path):
     """`superresolve` on the simulated site, unless told otherwise."""
 
     def run(aoi=None, **settings):
@@ -57,7 +72,6 @@ def run(site, scheduler, tmp_path):
             "catalog": site.catalog,
             "end": END,
             "output": tmp_path / "out",
-            "scheduler": scheduler,
         }
         return s2superf.superresolve(aoi, **defaults | settings)
 

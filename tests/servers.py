@@ -5,6 +5,8 @@ import json
 import re
 import sys
 import threading
+import time
+from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -14,13 +16,18 @@ import pystac
 import requests
 from support import free_port, listening, started, wait_for
 
-DROP = "drop"  # a fault: promise a body, then close the connection
+# Faults, beside status codes.
+DROP = "drop"  # promise a body, then close the connection
+CUT = "cut"  # send most of a large one
+STALL = "stall"  # send nothing, and keep it open
+SLOW = "slow"  # send it over a second, without a long pause
+WHOLE = "whole"  # ignore the range
 
 
 class Gateway(ThreadingHTTPServer):
     """Serves /files/ from a folder, /sas/ tokens, and anything else from the API behind it."""
 
-    daemon_threads = True
+    daemon_threads, request_queue_size = True, 128
 
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -30,7 +37,9 @@ class Gateway(ThreadingHTTPServer):
         self.fault = lambda request: None  # returns a status, DROP or None
         self.token_uses = None  # if set, files need a token, which expires after so many requests
         self.tokens = {}
-        self.served = []  # (path, bytes)
+        self.served = []  # (path, bytes, first byte)
+        self.latency = self.most_at_once = 0  # seconds before each answer; requests seen to wait
+        self.waiting = set()
 
     def href(self, path):
         return f"{self.url}/files/{Path(path).relative_to(self.folder)}"
@@ -43,10 +52,15 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         server, parts = self.server, urlsplit(self.path)
         self.body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
-        fault = server.fault(self)
-        if fault == DROP:
+        server.waiting.add(self)
+        time.sleep(server.latency)
+        server.most_at_once = max(server.most_at_once, len(server.waiting))
+        server.waiting.remove(self)
+        fault = self.fault = server.fault(self)
+        if fault in (DROP, STALL):
             self.send(200, b"", length=1000)
-        elif fault:
+            time.sleep(5 * (fault == STALL))
+        elif fault and isinstance(fault, int):
             self.send(fault, b"{}", {"Retry-After": "0"})
         elif parts.path.startswith("/sas/"):
             token = f"sig=SECRET{len(server.tokens)}"
@@ -78,11 +92,14 @@ class Handler(BaseHTTPRequestHandler):
             path.stat().st_size,
             re.match(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")),
         )
+        wanted = None if self.fault == WHOLE else wanted
         first, last = (int(wanted[1]), min(int(wanted[2]), size - 1)) if wanted else (0, size - 1)
         with path.open("rb") as file:
             file.seek(first)
             content = b"" if self.command == "HEAD" else file.read(last + 1 - first)
-        self.server.served.append((path, len(content)))
+        if self.fault == CUT and len(content) > 500_000:
+            content = content[:-200_000]
+        self.server.served.append((path, len(content), first))
         headers = {"Accept-Ranges": "bytes"} | (
             {"Content-Range": f"bytes {first}-{last}/{size}"} if wanted else {}
         )
@@ -93,7 +110,13 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": length or len(content), **(headers or {})}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        if self.command != "HEAD":
+        if self.fault == SLOW:
+            for part in range(20):
+                self.wfile.write(
+                    content[part * len(content) // 20 : (part + 1) * len(content) // 20]
+                )
+                time.sleep(0.05)
+        elif self.command != "HEAD":
             self.wfile.write(content)
 
     def log_message(self, *arguments):
@@ -109,6 +132,17 @@ def gateway(folder):
     finally:
         server.shutdown()
         server.server_close()
+
+
+def first_times(count, fault, when=lambda request: True):
+    seen = Counter()
+
+    def inject(request):
+        key = (request.command, request.path, request.body, request.headers.get("Range"))
+        seen[key] += 1
+        return fault if when(request) and seen[key] <= count else None
+
+    return inject
 
 
 def served(items, server):
@@ -145,7 +179,7 @@ def stac_api(items, server, folder, collection_id="sentinel-2-l2a"):
 
 @contextmanager
 def s3_server():
-    """The environment that points GDAL and fsspec at moto's server."""
+    """The environment that points our reads and fsspec at moto's server."""
     port = free_port()
     with started(sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port):
         wait_for(lambda: listening(port))

@@ -19,7 +19,6 @@ from scipy import ndimage
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.cli import commands, given
 from s2superf.grid import Box
-from s2superf.mosaic.cluster import WORKER_ENVIRONMENT
 from s2superf.settings import Settings
 from s2superf.simulate.series import Series
 from s2superf.simulate.stac import EPSG, series_box
@@ -189,11 +188,11 @@ def dask_scheduler():
         yield f"tcp://127.0.0.1:{port}"
 
 
-def dask_worker(address, folder, *options):
+def dask_worker(address, folder, *options, env=None):
     """It works in a folder of its own, as on another machine."""
     loopback = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0")
     command = (sys.executable, "-m", "dask", "worker", address, "--no-nanny", "--nthreads=2")
-    return started(*command, *loopback, *options, cwd=folder, env=os.environ | WORKER_ENVIRONMENT)
+    return started(*command, *loopback, *options, cwd=folder, env=os.environ | (env or {}))
 
 
 def parse_command(words):

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import graphlib
 import re
 import shlex
 
@@ -89,16 +90,19 @@ def test_links_lead_somewhere():
 
 
 def test_imports_run_one_way():
+    """Between packages as the manual lists them, and without a cycle between modules."""
     rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
     level = {name: number for number, row in enumerate(rows) for name in re.findall(r"\w+", row)}
-    for path in (ROOT / "s2superf").glob("*/*.py"):
+    modules = {}
+    for path in (ROOT / "s2superf").rglob("[!_]*.py"):
+        name = path.relative_to(ROOT).with_suffix("").parts
         imports = (
-            node.module
-            for node in ast.walk(ast.parse(path.read_text()))
-            if isinstance(node, ast.ImportFrom)
+            n.module for n in ast.walk(ast.parse(path.read_text())) if isinstance(n, ast.ImportFrom)
         )
-        used = {module.split(".")[1] for module in imports if module.startswith("s2superf.")}
-        assert all(level[name] <= level[path.parent.name] for name in used), path
+        modules[name] = {tuple(m.split(".")) for m in imports if m.startswith("s2superf.")}
+        assert all(level[used[1]] <= level[name[1]] for used in modules[name]), path
+        assert ("s2superf", "settings") not in modules[name] or level[name[1]] >= level["workflows"]
+    graphlib.TopologicalSorter(modules).prepare()
 
 
 def test_the_demo(tmp_path):

@@ -1,172 +1,129 @@
 """Whatever stops a run, the same command ends with the undisturbed run's pixels."""
 
-import contextlib
 import datetime as dt
+import errno
 import json
+import os
 import resource
 import signal
 import subprocess
-from contextlib import contextmanager
+import sys
+import time
+from functools import partial
+from pathlib import Path
 
-import numpy as np
-import psutil
-import pystac
 import pytest
-from distributed import Client
+from faults import TILES, interrupted, last_run, running, solved
 from servers import gateway
-from support import (
-    COMMAND,
-    END,
-    area,
-    arguments,
-    cli,
-    dask_scheduler,
-    dask_worker,
-    free_port,
-    pixels,
-    started,
-    wait_for,
-)
+from support import COMMAND, END, area, arguments, lonlat, pixels, wait_for, write_geojson
 
 import s2superf
-from s2superf.mosaic import cluster
 from s2superf.settings import Settings
 from s2superf.simulate.stac import write_catalog
+from s2superf.store.local import LocalStore
 
-TILES = 4
-
-
-@pytest.fixture(scope="module")
-def job(site):
-    return area(site.part(16, 16, 64, 64)) | {
-        "tile_size": 32,
-        "catalog": site.catalog,
-        "end": END,
-        "device": "cpu",
-    }
-
-
-@pytest.fixture(scope="module")
-def undisturbed(job, scheduler, tmp_path_factory):
-    (item,) = s2superf.superresolve(
-        **job, scheduler=scheduler, output=tmp_path_factory.mktemp("calm")
-    ).items
-    return {product: pixels(path) for product, path in item.assets.items()}
+# The command, which kills itself when it is about to give a file or folder a name like that.
+KILLING = """
+import os, re, signal, sys
+from s2superf.cli import main
+pattern, left = sys.argv.pop(1), [int(sys.argv.pop(1))]
+def watch(event, arguments):
+    if event == "os.rename" and re.search(pattern, str(arguments[1])):
+        left[0] -= 1
+        if not left[0]:
+            os.kill(os.getpid(), signal.SIGKILL)
+sys.addaudithook(watch)
+main()
+"""
 
 
-@pytest.fixture
-def finish(job, scheduler, undisturbed, tmp_path):
-    """Run the job to its end, and check it."""
-
-    def finish(**changes):
-        result = s2superf.superresolve(**job | changes, scheduler=scheduler, output=tmp_path)
-        (item,) = pystac.Catalog.from_file(tmp_path / "catalog.json").get_items()
-        for product, expected in undisturbed.items():
-            assert np.array_equal(pixels(item.assets[product].get_absolute_href()), expected)
-        assert not checkpoints(tmp_path) and not list(tmp_path.rglob("*.partial"))
-        return result
-
-    return finish
-
-
-def checkpoints(output):
-    return list(output.glob(".s2superf/*/*.npz"))
-
-
-@contextmanager
-def running(output, **settings):
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with started(
-        *COMMAND, "run", "--json", *arguments(**settings, output=output), **pipes
-    ) as process:
-        yield process
-
-
-def assert_gone(processes):
-    def gone(process):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            return process.status() == psutil.STATUS_ZOMBIE
-        return True
-
-    wait_for(lambda: all(map(gone, processes)), 60)
+def killed(output, pattern, count=1, **settings):
+    with running(output, [sys.executable, "-c", KILLING, pattern, count], **settings) as process:
+        assert process.wait(120) == -signal.SIGKILL
 
 
 @pytest.mark.parametrize(
-    ("moment", "reused"), [("*/run.json", 0), ("*/*.npz", 1), ("*/staging/*/*.partial", TILES)]
+    ("moment", "count", "reused"),
+    [
+        (r"burst\.npz$", 2, 0),
+        (r"uncertainty\.npz$", TILES, 1),
+        (r"_ndvi\.tif$", 1, TILES),
+    ],
 )
-def test_sigkill(job, scheduler, finish, tmp_path, moment, reused):
-    with running(tmp_path, **job, scheduler=scheduler) as process:
-        # On a busy machine the last moment may pass unseen.
-        wait_for(lambda: list(tmp_path.glob(f".s2superf/{moment}")) or process.poll() == 0)
-        process.kill()
-    visible = list(tmp_path.glob("[!.]*/*.tif"))
-    assert len(visible) == 6 if reused == TILES and visible else not visible
+def test_sigkill(job, finish, tmp_path, moment, count, reused):
+    killed(tmp_path, moment, count, **job)
+    assert not list(tmp_path.glob("[!.]*/*"))
+    written = {path.name: path.stat().st_mtime_ns for path in tmp_path.glob(".*/*/*/area*.tif")}
+    assert bool(written) == (reused == TILES)
     result = finish()
-    assert result.up_to_date if visible else result.tiles_reused >= reused
+    assert result.tiles_reused >= reused and result.tiles_solved + result.tiles_reused == TILES
+    assert all(next(tmp_path.rglob(name)).stat().st_mtime_ns == at for name, at in written.items())
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stopped_run_leaves_no_worker_behind(job, finish, tmp_path, stop):
-    with running(tmp_path, **job, workers=1) as process:
-        wait_for(lambda: checkpoints(tmp_path))
-        workers = psutil.Process(process.pid).children()
-        process.send_signal(stop)
+def test_a_kill_while_a_result_is_replaced_loses_nothing(job, finish, tmp_path):
+    folder = tmp_path / finish().items[0].id
+    (folder / "notes.txt").write_text("mine")
+    killed(tmp_path, f"{tmp_path.name}/area_", **job, overwrite=True)
+    assert not folder.exists()
+    assert finish().up_to_date and (folder / "notes.txt").read_text() == "mine"
+
+
+def test_sigterm(job, finish, tmp_path):
+    with running(tmp_path, **job) as process:
+        wait_for(lambda: list(tmp_path.glob(".s2superf/*/*.burst.npz")))
+        process.terminate()
         errors = process.communicate()[1]
-    assert workers and "Traceback" not in errors
-    assert process.returncode == (143 if stop == signal.SIGTERM else -stop)
-    assert_gone(workers)
-    assert finish().tiles_reused >= 1
+    assert process.returncode == last_run(tmp_path)["exit_code"] == 143
+    assert "Traceback" not in errors and not finish().up_to_date
 
 
-def test_a_killed_worker_is_replaced(job, finish, tmp_path):
-    with running(tmp_path, **job, workers=1) as process:
-        wait_for(lambda: checkpoints(tmp_path))
-        (worker,) = psutil.Process(process.pid).children()
-        worker.kill()
-        errors = process.communicate()[1]
-    assert process.returncode == 0 and "starting another" in errors
-    assert finish().up_to_date
-
-
-@pytest.mark.parametrize("limit", [200_000, 800_000], ids=["checkpoint", "raster"])
-def test_a_full_disk(job, scheduler, finish, tmp_path, limit):
+def test_a_full_disk(job, finish, tmp_path):
     """A limit on file size makes writes fail part-way, as a full disk does."""
-    command = [*COMMAND, "run", *arguments(**job, scheduler=scheduler, output=tmp_path)]
-    size = (limit, limit)
     done = subprocess.run(
-        command,
+        [*COMMAND, "run", *arguments(**job, output=tmp_path)],
         capture_output=True,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, size),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)),
     )
     assert done.returncode == 75 and "disk space" in done.stderr and "Traceback" not in done.stderr
     assert not (tmp_path / "catalog.json").exists()
-    assert finish().tiles_reused == (TILES if limit > 200_000 else 0)
+    finish()
 
 
-def test_a_truncated_checkpoint_is_solved_again(job, scheduler, finish, tmp_path):
-    with running(tmp_path, **job, scheduler=scheduler):
-        wait_for(lambda: len(checkpoints(tmp_path)) >= 2)
-    saved = checkpoints(tmp_path)
-    saved[0].write_bytes(saved[0].read_bytes()[:-100])
-    assert finish().tiles_reused == len(saved) - 1
+def test_a_disk_that_fills_while_rasters_are_written(job, finish, tmp_path, monkeypatch):
+    interrupted(monkeypatch, "publish_results", **job, output=tmp_path)
+    done = subprocess.run(
+        [*COMMAND, "run", *arguments(**job, output=tmp_path)],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000)),
+    )
+    assert done.returncode == 75 and "disk space" in done.stderr and "Traceback" not in done.stderr
+    assert finish().tiles_reused == TILES
 
 
-def test_an_asset_that_fails_for_a_while(site, job, scheduler, finish, tmp_path):
+def test_damaged_files_are_made_again(job, finish, tmp_path, monkeypatch):
+    interrupted(monkeypatch, "publish_results", **job, output=tmp_path)
+    layers, burst = solved(tmp_path)[0], next(tmp_path.glob(".s2superf/*/*.burst.npz"))
+    layers.write_bytes(layers.read_bytes()[:-100])
+    content = burst.read_bytes()
+    burst.write_bytes(content[:5000] + bytes(100) + content[5100:])
+    assert finish().tiles_reused == TILES - 1
+
+
+def test_an_asset_that_fails_for_a_while(site, job, finish, tmp_path, impatient):
     with gateway(site.catalog.parent) as server:
         remote = {"catalog": f"{server.url}/files/catalog.json"}
-        server.fault = lambda request: (
-            503 if request.path.endswith("0616T1030_L2A/nir.tif") else None
-        )
+        server.fault = lambda request: 503 * request.path.endswith("0616T1030_L2A/nir.tif")
         with pytest.raises(s2superf.TransientError, match="nir asset"):
-            s2superf.superresolve(**job | remote, scheduler=scheduler, output=tmp_path)
-        assert json.loads((tmp_path / "last-run.json").read_text())["exit_code"] == 75
+            s2superf.superresolve(**job | remote, output=tmp_path)
+        assert last_run(tmp_path)["exit_code"] == 75
         server.fault = lambda request: None
         finish(**remote)
 
 
-def test_two_runs_on_one_output(job, scheduler, finish, tmp_path):
-    with running(tmp_path, **job, scheduler=scheduler) as first:
+def test_two_runs_on_one_output(job, finish, tmp_path):
+    with running(tmp_path, **job) as first:
         wait_for(lambda: list(tmp_path.glob(".s2superf/*/run.json")))
         with pytest.raises(s2superf.TransientError, match="another run"):
             finish()
@@ -174,89 +131,108 @@ def test_two_runs_on_one_output(job, scheduler, finish, tmp_path):
     assert finish().up_to_date
 
 
-def test_a_resume_after_midnight_is_the_same_job(
-    site, job, scheduler, finish, tmp_path, monkeypatch
-):
+@pytest.fixture
+def today_is(monkeypatch):
     def today_is(day):
         monkeypatch.setattr(Settings, "period", lambda self: (day - dt.timedelta(days=90), day))
 
-    rolling = job | {"end": None, "scheduler": scheduler, "output": tmp_path}
+    return today_is
+
+
+def test_a_resume_after_midnight_is_the_same_job(job, finish, tmp_path, monkeypatch, today_is):
     today_is(dt.date(2025, 8, 30))
-    with monkeypatch.context() as interrupted, pytest.raises(KeyboardInterrupt):
-        interrupted.setattr(
-            "s2superf.jobs.making.publish", lambda *_: signal.default_int_handler(2, None)
-        )
-        s2superf.superresolve(**rolling)
+    interrupted(monkeypatch, "publish_results", **job | {"end": None}, output=tmp_path)
     today_is(dt.date(2025, 8, 31))  # by which the first scene has left the window
     result = finish(end=None)
     assert (result.period[1], result.tiles_reused) == (dt.date(2025, 8, 30), TILES)
 
 
-def test_changed_inputs_are_not_taken_from_checkpoints(site, job, scheduler, tmp_path, monkeypatch):
+def test_an_unexpected_error_is_recorded_and_pins_no_dates(site, tmp_path, monkeypatch, today_is):
+    rolling = area(site.box) | {"catalog": site.catalog, "scale": 2, "output": tmp_path}
+    today_is(dt.date(2025, 6, 6))
+    s2superf.superresolve(**rolling)
+    today_is(dt.date(2025, 6, 16))
+    interrupted(monkeypatch, "look_at_dates", ZeroDivisionError, **rolling)
+    assert last_run(tmp_path)["exit_code"] == 1 and "ZeroDivision" in last_run(tmp_path)["error"]
+    today_is(dt.date(2025, 6, 21))
+    assert s2superf.superresolve(**rolling).items[0].date == dt.date(2025, 6, 21)
+    with pytest.raises(s2superf.UsageError):
+        s2superf.superresolve(**rolling | {"catalog": tmp_path / "gone"})
+    assert last_run(tmp_path)["exit_code"] == 2
+
+
+def test_changed_inputs_are_not_taken_from_checkpoints(site, job, tmp_path, monkeypatch):
     items = [item.clone() for item in site.items]
-    settings = job | {
-        "catalog": write_catalog(tmp_path / "in", items),
-        "scheduler": scheduler,
-        "output": tmp_path / "out",
-        "tile_size": 64,
-    }
-    with monkeypatch.context() as interrupted, pytest.raises(KeyboardInterrupt):
-        interrupted.setattr(
-            "s2superf.jobs.making.publish", lambda *_: signal.default_int_handler(2, None)
-        )
-        s2superf.superresolve(**settings)
-    items[0].properties["s2:generation_time"] = (
-        "2026-01-01T00:00:00Z"  # reprocessed under the same id
-    )
+    catalog = write_catalog(tmp_path / "in", items)
+    settings = job | {"catalog": catalog, "output": tmp_path / "out", "tile_size": 160}
+    interrupted(monkeypatch, "publish_results", **settings)
+    items[0].properties["s2:generation_time"] = "2026-01-01T00:00:00Z"  # reprocessed, same id
     write_catalog(tmp_path / "in", items)
     assert s2superf.superresolve(**settings).tiles_reused == 0
 
 
-def test_a_cluster_that_cannot_run_tiles_is_an_error(job, scheduler, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE", 1)
-    with dask_scheduler() as empty, pytest.raises(s2superf.UsageError, match="0 workers"):
-        s2superf.superresolve(**job, scheduler=empty, output=tmp_path)
-    with Client(scheduler, set_as_default=False) as client:
-        has_gpu = any(client.run(lambda: __import__("torch").cuda.is_available()).values())
-    if not has_gpu:
-        with pytest.raises(s2superf.UsageError, match="a GPU"):
-            s2superf.superresolve(**job | {"device": "cuda"}, scheduler=scheduler, output=tmp_path)
-    done = cli("run", **job, scheduler=f"tcp://127.0.0.1:{free_port()}", output=tmp_path)
-    assert done.returncode == 75 and len(done.stderr.splitlines()) == 1
+def test_abandoned_work_is_removed(site, run, tmp_path, monkeypatch):
+    small = area(site.part(9, 9, 9, 9)) | {"scale": 2, "products": "ndvi"}
+    settings = small | {"catalog": site.catalog, "end": END, "output": tmp_path / "out"}
+
+    def unfinished(**changes):
+        before = set(tmp_path.glob("out/.s2superf/*/*"))
+        interrupted(monkeypatch, "calibrate_sites", **settings | changes)
+        return set(tmp_path.glob("out/.s2superf/*/*")) - before
+
+    old, recent, replaced = unfinished(name="old"), unfinished(name="other"), unfinished(scale=3)
+    for path in old:
+        os.utime(path, (time.time() - 15 * 86400,) * 2)
+    run(**small)
+    left = set(tmp_path.glob("out/.s2superf/*/*"))
+    assert old and recent and left - recent == {p for p in replaced if p.name == "run.json"}
+    assert recent <= left
 
 
-def test_losing_the_scheduler_is_a_passing_fault(job, tmp_path):
-    with contextlib.ExitStack() as scheduler:
-        address = scheduler.enter_context(dask_scheduler())
-        with dask_worker(address, tmp_path), running(tmp_path, **job, scheduler=address) as process:
-            wait_for(lambda: checkpoints(tmp_path))
-            scheduler.close()
-            errors = process.communicate(timeout=120)[1]
-    assert (
-        process.returncode == 75 and "lost the dask cluster" in errors and "Traceback" not in errors
-    )
+@pytest.fixture
+def held_open(monkeypatch):
+    """As on Windows, where a file that a program holds open can be neither moved nor replaced."""
+    held = set()
+
+    def move(real, source, target):
+        if any(path.is_relative_to(one) for path in held for one in (source, target)):
+            raise PermissionError(errno.EACCES, "Access is denied")
+        return real(source, target)
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, partial(move, getattr(os, name)))
+    return held
 
 
-def test_tiles_avoid_unfit_workers_and_losing_the_last_fit_one_is_no_hang(
-    job, tmp_path, monkeypatch
-):
-    unfit, output = tmp_path / "unfit", tmp_path / "out"
-    unfit.mkdir()
-    (unfit / "s2superf.py").write_text("raise ImportError")
-    monkeypatch.setattr(cluster, "PATIENCE", 3)
-    with (
-        dask_scheduler() as address,
-        dask_worker(address, unfit),
-        dask_worker(address, tmp_path) as fit,
-    ):
-        with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
-        assert (
-            s2superf.superresolve(
-                **job | {"tile_size": 64}, scheduler=address, output=output
-            ).tiles_solved
-            == 1
-        )
-        monkeypatch.setattr("s2superf.jobs.run.warn_if_slow", lambda *_: fit.kill())
-        with pytest.raises(s2superf.TransientError, match="lost its workers"):
-            s2superf.superresolve(**job, scheduler=address, output=output, overwrite=True)
+def test_a_result_that_is_open_stays_whole_and_ends_no_other(site, run, tmp_path, held_open):
+    shapes = [lonlat(site.part(10 + 20 * n, 12, 9, 9)) for n in range(2)]
+    aoi = write_geojson(tmp_path / "farm.geojson", shapes, id=["a", "b"])
+    first, _ = run(aoi, id_field="id", scale=2).items
+    path = Path(first.assets["ndvi"])
+    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    held_open.add(path)
+    result = run(aoi, id_field="id", scale=3, overwrite=True)
+    assert "QGIS" in result.failures["a"] and "disk" not in result.failures["a"]
+    assert result.exit_code == 4 and pixels(result.items[0].assets["ndvi"]).shape == (1, 27, 27)
+    assert before == {file: file.read_bytes() for file in path.parent.iterdir()}
+    held_open.clear()
+    assert run(aoi, id_field="id", scale=3, overwrite=True).tiles_solved == 0
+    assert pixels(path).shape == (1, 27, 27)
+
+
+def test_a_table_that_is_open_is_named_and_made_up_for(site, run, tmp_path, held_open):
+    small, table = area(site.part(9, 9, 9, 9)) | {"scale": 2}, tmp_path / "out/ndvi.csv"
+    run(**small, name="first")
+    held_open.add(table)
+    with pytest.raises(s2superf.TransientError, match=r"ndvi\.csv .*Excel"):
+        run(**small, name="second")
+    assert "second" in (tmp_path / "out/s2superf.qgs").read_text()
+    held_open.clear()
+    assert run(**small, name="second").up_to_date and "second" in table.read_text()
+
+
+def test_other_write_errors_are_not_called_a_full_disk(tmp_path):
+    (tmp_path / "report.html").mkdir()
+    with pytest.raises(s2superf.TransientError, match="Is a directory") as error:
+        LocalStore(str(tmp_path)).write("report.html", b"")
+    assert "disk space" not in str(error.value)

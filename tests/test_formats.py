@@ -11,16 +11,16 @@ import rasterio
 from support import END, FORMAT_1, area, pixels, reflectance, values
 
 import s2superf
-from s2superf.aoi.fields import load_fields
-from s2superf.jobs.history import recipe_of
-from s2superf.mosaic.checkpoints import fingerprint
+from s2superf.aoi.fields import AreaRequest, load_fields
+from s2superf.store.names import fingerprint
+from s2superf.workflows.recipes import recipes_of
 
 OLD = "area_20250616"
 
 
 def recipe(**settings):
     checked = s2superf.Settings.of(**settings)
-    return recipe_of(load_fields(checked)[0][0], checked)
+    return recipes_of(load_fields(checked.part(AreaRequest))[0], checked)[0]
 
 
 def test_a_ratio_of_stored_numbers_is_the_ndvi(site, run):

@@ -10,16 +10,14 @@ import pytest
 import s3fs
 import shapely
 from rasterio.io import MemoryFile
-from servers import DROP, gateway, s3_server, served, stac_api
+from servers import DROP, first_times, gateway, s3_server, served, stac_api
 from support import END, area, cli, free_port, lonlat, pixels, record
 
-from s2superf.catalog import access, search
-from s2superf.catalog.access import UnreadableError
-from s2superf.catalog.pixels import read_reflectance
-from s2superf.catalog.search import Catalog
 from s2superf.errors import TransientError, UsageError
 from s2superf.settings import Settings
 from s2superf.simulate.stac import write_catalog
+from s2superf.sources.stac import search
+from s2superf.sources.stac.search import Catalog
 
 PERIOD = Settings.of(aoi="a", end=END).period()
 
@@ -37,15 +35,12 @@ def api(site, server, tmp_path):
 
 
 @pytest.fixture
-def impatient(monkeypatch):
-    monkeypatch.setattr(search, "RETRY", search.RETRY.new(backoff_factor=0))
-    monkeypatch.setattr(access, "WAITS", (0, 0, 0))
-    monkeypatch.setitem(access.GDAL_OPTIONS, "GDAL_HTTP_MAX_RETRY", 0)
-
-
-@pytest.fixture
 def small(site):
-    return area(site.part(30, 30, 20, 20)) | {"scale": 2, "products": "reflectance"}
+    return area(site.part(30, 30, 20, 20)) | {
+        "scale": 2,
+        "device": "cpu",
+        "products": "reflectance",
+    }
 
 
 @pytest.fixture
@@ -58,34 +53,21 @@ def found(url, site):
     return catalog.scenes(catalog.main_collection(), [lonlat(site.box)], PERIOD)
 
 
-def first_times(count, fault, when=lambda request: True):
-    seen = Counter()
-
-    def inject(request):
-        key = (request.command, request.path, request.body, request.headers.get("Range"))
-        seen[key] += 1
-        return fault if when(request) and seen[key] <= count else None
-
-    return inject
-
-
 def test_an_api_and_range_requests_give_the_local_result(run, api, server, small, expected, site):
     assert np.array_equal(
         pixels(run(**small, catalog=api).items[0].assets["reflectance"]), expected
     )
     read = Counter()
-    for path, size in server.served:
+    for path, size, _ in server.served:
         read[path] += size
-    assert all(size <= 1.5 * path.stat().st_size for path, size in read.items())
+    assert all(size <= path.stat().st_size for path, size in read.items())
     assert {path.name for path in read if site.items[2].id in str(path)} == {"scl.tif"}  # overcast
 
 
 def test_a_static_catalog_over_http(server, site):
     server.fault = first_times(1, 503)
     scenes = found(f"{server.url}/files/catalog.json", site)
-    assert (
-        len(scenes) == 9 and np.isfinite(read_reflectance(scenes[0], "red", scenes[0].grid)).all()
-    )
+    assert len(scenes) == 9 and scenes[0].address.href.startswith(f"{server.url}/files/")
 
 
 def test_pages_shrink_until_the_server_copes(api, server, site, impatient):
@@ -130,28 +112,6 @@ def test_odd_polygons_are_searched_by_their_box(api, server, site):
     assert len(boxes) == 2 and all(east - west < 2 for west, _, east, _ in boxes)
 
 
-@pytest.mark.parametrize("method", ["HEAD", "GET"])
-@pytest.mark.parametrize("fault", [403, 404, 429, 503, DROP])
-def test_a_read_is_retried_past_gdals_memory_of_failures(
-    api, server, site, impatient, fault, method
-):
-    scene = found(api, site)[0]
-    server.fault = first_times(1, fault, lambda request: request.command == method)
-    assert (
-        np.abs(read_reflectance(scene, "nir", scene.grid) - site.series.frames[0, 3]).max() < 1e-4
-    )
-
-
-@pytest.mark.parametrize(
-    ("fault", "error"), [(404, UnreadableError), (503, TransientError), (DROP, TransientError)]
-)
-def test_a_failed_read_is_never_nodata(api, server, site, impatient, fault, error):
-    scene = found(api, site)[0]
-    server.fault = lambda request: fault
-    with pytest.raises(error, match=f"nir asset of {scene.id}"):
-        read_reflectance(scene, "nir", scene.grid)
-
-
 def test_a_corrupt_asset_fails_the_run_unless_skipped(site, run, small, scheduler, tmp_path):
     items = [item.clone() for item in site.items]
     broken = tmp_path / "broken.tif"
@@ -173,16 +133,22 @@ def test_a_corrupt_asset_fails_the_run_unless_skipped(site, run, small, schedule
 def test_tokens_are_fetched_at_read_time_renewed_and_never_shown(
     api, server, small, expected, tmp_path
 ):
-    server.landing_id, server.token_uses = "microsoft-pc", 25
+    server.landing_id, server.token_uses = "microsoft-pc", 35
     environment = os.environ | {"PC_SDK_SAS_URL": f"{server.url}/sas"}
     done = cli("run", **small, catalog=api, end=END, output=tmp_path / "out", env=environment)
     assert done.returncode == 0, done.stderr
-    assert len(server.tokens) > 2
+    assert len(server.tokens) > 1
     assert np.array_equal(pixels(next((tmp_path / "out").rglob("*.tif"))), expected)
 
     server.fault = lambda request: 403 if "/files/" in request.path else None
     refused = cli(
-        "run", **small, catalog=api, end=END, output=tmp_path / "refused", env=environment
+        "run",
+        **small,
+        cache_gb=0,
+        catalog=api,
+        end=END,
+        output=tmp_path / "refused",
+        env=environment,
     )
     assert refused.returncode == 1
     files = [
@@ -211,7 +177,7 @@ def test_s3_as_copernicus_source_and_as_output(site, small, expected, tmp_path):
         without_keys = cli("run", **settings, output=tmp_path / "out")
         assert without_keys.returncode == 2 and "AWS_ACCESS_KEY_ID" in without_keys.stderr
 
-        environment = os.environ | keys | {"XDG_CACHE_HOME": str(tmp_path)}
+        environment = os.environ | keys
         first, second, lost = (
             cli("run", "--json", **settings, output=output, env=environment)
             for output in ("s3://results/farm", "s3://results/farm", "s3://no-bucket/farm")

@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import ndimage
 
+from s2superf.export.stitch import blended
 from s2superf.grid import Box
-from s2superf.mosaic.stitch import blended
-from s2superf.mosaic.tiles import HALO, tile_extents
+from s2superf.plan.tiles import HALO, NARROWEST, TileGrid
 from s2superf.solve import filters
 from s2superf.solve.dated import date_shares
 from s2superf.solve.filters import frequencies, inpainted, resampled, smooth
@@ -93,23 +93,32 @@ def test_inpainting_ignores_masked_values():
     )
 
 
+def extents_under(area, data, size):
+    grid = TileGrid(data, size)
+    return list(map(grid.extent, grid.under(area.outline)))
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_tiles_divide_any_area_and_stitch_back_exactly(seed):
     rng = np.random.default_rng(seed)
     area = Box(0, 0, *rng.integers(1, 130, 2).tolist()).moved(*rng.integers(-999, 999, 2).tolist())
     size, scale = int(rng.integers(16, 90)), int(rng.integers(2, 5))
-    extents = tile_extents(area, size, 96)
-    assert len({extent.window.shape for extent in extents}) == 1
-    assert sum(np.prod((extent.core & area).shape) for extent in extents) == np.prod(area.shape)
+    data = area.padded(int(rng.choice([0, 7, 60, 6000])))
+    extents = extents_under(area, data, size)
+    assert sum((extent.core & area).area for extent in extents) == area.area
+    assert set(extents) <= set(extents_under(area.padded(45, 9), data, size))
     for extent in extents:
-        assert max(extent.core.shape) <= size and min(extent.window.shape) >= 96
-        assert extent.window & extent.core.padded(HALO) == extent.core.padded(HALO)
+        assert max(extent.core.shape) <= size
+        assert all(np.array(extent.window.shape) >= np.minimum(data.shape, (NARROWEST + 40) // 2))
+        assert extent.window & extent.core.padded(HALO) == extent.core.padded(HALO) & data.snapped(
+            2
+        )
         assert (
             extent.context.snapped(2) == extent.context
             and extent.window.snapped(2) == extent.window
         )
 
-    world = area.padded(30)
+    world = area.padded(100)
     image = rng.integers(1, 60000, (2, *np.multiply(world.shape, scale)), np.uint16)
     tiles = [(extent, image[:, *extent.kept.within(world, scale)]) for extent in extents]
     for feather in (True, False):
@@ -120,7 +129,7 @@ def test_tiles_divide_any_area_and_stitch_back_exactly(seed):
 
 def test_neighbouring_tiles_fade_into_each_other():
     area = Box(0, 0, 16, 64)
-    left, right = tile_extents(area, 32, 0)
+    left, right = extents_under(area, area, 32)
     tiles = [
         (e, np.full((1, *e.kept.shape), value, np.uint16))
         for e, value in ((left, 1000), (right, 1800))

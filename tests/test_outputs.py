@@ -18,10 +18,10 @@ from support import END, FORMAT_1, area, lonlat, pixels, values, write_geojson
 
 import s2superf
 from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.publish import report
-from s2superf.publish.items import stored_entries
-from s2superf.publish.store import LocalStore
+from s2superf.export import report
+from s2superf.export.items import stored_entries
 from s2superf.simulate.stac import EPSG, write_catalog, write_scenes
+from s2superf.store.local import LocalStore
 
 LABELS = ["<script>alert(1)</script>", "=1+1", "Prés & d'été"]
 SYSTEM_PYTHON = "/usr/bin/python3"

@@ -14,13 +14,14 @@ from scipy import ndimage
 from support import ROOT, area, bicubic, pixels, record, reflectance, rms, values
 
 from s2superf.bands import BANDS, COARSE, FINE
-from s2superf.catalog.scenes import group_overpasses, parse_scene
-from s2superf.catalog.search import Catalog
 from s2superf.counts import day_number
 from s2superf.grid import Box
 from s2superf.simulate.series import simulate_series
 from s2superf.solve.coarse import sharpen_coarse
 from s2superf.solve.fast import FastOptions
+from s2superf.sources.scenes import group_overpasses
+from s2superf.sources.stac.items import parse_scene
+from s2superf.sources.stac.search import Catalog
 
 sys.path.append(str(ROOT))
 from benchmarks.ablation import photo_ground, score
@@ -118,7 +119,9 @@ def test_the_20_m_bands_at_reduced_scale():
 
     def read(names):
         return (
-            np.concatenate([pixels(scene.assets[name].href) for name in names]).astype(np.float32)
+            np.concatenate([pixels(scene.assets[name].band.address.href) for name in names]).astype(
+                np.float32
+            )
             / 1e4
         )
 
@@ -164,7 +167,11 @@ def test_the_interval_on_photographs(name):
 def test_recorded_items(name, offset, orbit, charges):
     scene = parse_scene(pystac.Item.from_dict(json.loads((DATA / f"stac/{name}.json").read_text())))
     assert {scene.assets[band].offset for band in FINE + COARSE} == {offset}
-    assert (scene.orbit, scene.charges, scene.grid.shape) == (orbit, charges, (10980, 10980))
-    assert (scene.provider.token_url is not None) == name.startswith("planetary")
-    assert (scene.provider.s3_endpoint is not None) == name.startswith("cdse")
-    assert "B04" in scene.assets["red"].href and ("scl" in scene.assets) == (scene.level == "L2A")
+    assert (scene.orbit, scene.address.charges, scene.grid.shape) == (
+        orbit,
+        charges,
+        (10980, 10980),
+    )
+    assert (scene.address.provider.token_url is not None) == name.startswith("planetary")
+    assert (scene.address.provider.s3_endpoint is not None) == name.startswith("cdse")
+    assert "B04" in scene.address.href and ("scl" in scene.assets) == (scene.level == "L2A")

@@ -13,11 +13,24 @@ import torch
 from rasterio.enums import ColorInterp
 from rio_cogeo import cog_validate
 from scipy import ndimage
-from support import END, area, bicubic, cli, lonlat, pixels, record, reflectance, rms, write_geojson
+from support import (
+    END,
+    area,
+    bicubic,
+    cli,
+    lonlat,
+    pixels,
+    record,
+    reflectance,
+    rms,
+    values,
+    write_geojson,
+)
 
 import s2superf
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.counts import day_number
+from s2superf.export import draft
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.instrument import coarse_truth, observe_coarse
 from s2superf.simulate.series import simulate_series
@@ -50,6 +63,8 @@ def test_the_command_gives_valid_cogs_and_a_portable_catalog(site, tmp_path):
     assert item.properties["processing:software"] == {"s2superf": s2superf.__version__}
     assert item.properties["s2superf:settings"]["scale"] == 5
     assert len(item.properties["s2superf:scenes"]) == 8
+    for file in ("report.html", f"{item.id}/{item.id}.json"):
+        assert str(site.catalog.parent) not in (moved / file).read_text()
     for asset in item.get_assets(pystac.MediaType.COG).values():
         assert cog_validate(asset.get_absolute_href(), strict=True)[0]
     with rasterio.open(item.assets["reflectance"].get_absolute_href()) as file:
@@ -82,8 +97,8 @@ def test_overviews_hold_the_image(site, run):
 
 
 def test_the_pixels_do_not_depend_on_the_number_of_workers(site, run, tmp_path):
-    settings = area(site.part(20, 20, 30, 60)) | {"tile_size": 32, "device": "cpu"}
-    results = [run(**settings), run(**settings, scheduler=None, workers=2, output=tmp_path / "two")]
+    settings = area(site.part(2, 2, 28, 60)) | {"tile_size": 32, "device": "cpu"}
+    results = [run(**settings), run(**settings, workers=2, output=tmp_path / "two")]
     assert results[1].tiles_solved == 2
     for product in ("reflectance", "uncertainty"):
         assert np.array_equal(*(pixels(result.items[0].assets[product]) for result in results))
@@ -239,7 +254,7 @@ def test_the_20_m_bands_gain_edges_and_stay_true(site, run):
 
 
 def test_the_paper_method_goes_through_the_same_tiles(site, run, caplog):
-    box = site.part(30, 30, 16, 32)
+    box = site.part(32, 32, 16, 32)
     result = run(
         **area(box), method="paper", steps=12, scale=2, tile_size=16, device="cpu", bands="swir16"
     )
@@ -295,23 +310,21 @@ def test_someone_elses_catalog_is_never_replaced(site, run):
     assert site.catalog.read_bytes() == before
 
 
-@pytest.mark.parametrize("date", [None, "all"])
-def test_running_again_adds_only_what_new_scenes_bring(site, run, tmp_path, date):
-    def again(count):
-        catalog = write_catalog(tmp_path / "growing", site.items[:count])
-        return run(
-            **area(site.box.padded(-8)), catalog=catalog, date=date, scale=2, products="ndvi"
+def test_a_very_large_result_is_a_vrt_over_cogs(site, run, tmp_path, monkeypatch):
+    shape = projected(site.box.outline.centroid.buffer(440), EPSG, LONLAT)
+    settings = {"scale": 2, "date": days(site, 8)[0], "write_masks": True}
+    (whole,) = run(shape, **settings, output=tmp_path / "whole").items
+    monkeypatch.setattr(draft, "LARGEST_COG", 1000)
+    monkeypatch.setattr(draft, "PART", 40)
+    result = run(shape, **settings)
+    (item,) = result.items
+    for product, path in item.assets.items():
+        assert path.endswith(".vrt") and np.array_equal(
+            values(path), values(whole.assets[product]), True
         )
-
-    first = again(5)
-    written = {path: path.stat().st_mtime_ns for path in (tmp_path / "out").rglob("*_ndvi.tif")}
-    unchanged = again(5)
-    assert unchanged.up_to_date and unchanged.tiles_solved == 0 and unchanged.items == first.items
-    assert again(6).items[-1].id == f"{first.items[-1].id}_r2"  # the new scene is cloudy
-    assert again(7).items[-1].date == days(site, 6)[0]
-    assert written == {path: path.stat().st_mtime_ns for path in written}
-    listed = list(pystac.Catalog.from_file(tmp_path / "out/catalog.json").get_items())
-    assert len(listed) == len(first.items) + 2
+    parts = list((tmp_path / "out").glob("*/*_ndvi_*.tif"))
+    assert len(parts) == 8 and cog_validate(parts[0])[0]  # one corner holds none of the disc
+    assert record(item) == record(whole) and list(result.open().data_vars)[3] == "nir"
 
 
 def test_a_dry_run_reads_no_pixels_and_writes_nothing(site, tmp_path):

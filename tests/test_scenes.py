@@ -13,14 +13,15 @@ from support import area, lonlat, record, reflectance, rms, values
 
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.bands import BANDS, FINE
-from s2superf.catalog.pixels import S2CLOUDLESS_BANDS
-from s2superf.catalog.scenes import group_overpasses, orbits_by_time_of_day, parse_scene
 from s2superf.counts import to_counts
 from s2superf.errors import NoImageryError, UsageError
 from s2superf.grid import Box
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import EPSG, write_catalog, write_scene
+from s2superf.sources.pixels import S2CLOUDLESS_BANDS
+from s2superf.sources.scenes import group_overpasses, orbits_by_time_of_day
+from s2superf.sources.stac.items import parse_scene
 
 CLEAR = (0, 1, 3, 4)  # dates of the site, before its harvest
 FLAG = "earthsearch:boa_offset_applied"

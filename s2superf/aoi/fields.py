@@ -4,6 +4,7 @@ import logging
 import re
 import unicodedata
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ from s2superf.aoi.geometry import (
     utm_epsg,
 )
 from s2superf.errors import S2SuperFError, UsageError
-from s2superf.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -39,37 +39,54 @@ class Field:
     shape: shapely.Geometry  # polygons in longitude and latitude
 
 
+@dataclass(frozen=True)
+class AreaRequest:
+    """Its fields are the settings of the same names."""
+
+    aoi: Any
+    aoi_path: Path | None
+    bbox: tuple[float, float, float, float] | None
+    layer: str | None
+    aoi_crs: str | None
+    buffer: float | None
+    id_field: str | None
+    name: str | None
+
+    @property
+    def title(self) -> str:
+        return self.name or (self.aoi_path.stem if self.aoi_path else "area")
+
+
 Failures = dict[str, S2SuperFError]  # by field name
 
 
-def load_fields(settings: Settings) -> tuple[list[Field], Failures]:
+def load_fields(request: AreaRequest) -> tuple[list[Field], Failures]:
     """The usable fields, and why each of the others is not."""
-    features = _features(settings)
+    features = _features(request)
     if all(shape is None for shape in features.geometries):
         raise UsageError(
             "the AOI holds no shapes of a known type with numeric coordinates; export it again"
         )
     if shapely.get_num_coordinates(features.geometries).sum() > MAX_VERTICES:
         raise UsageError(f"the AOI has over {MAX_VERTICES:,} vertices; simplify it")
-    crs = _crs(features, settings.aoi_crs)
-    if settings.id_field is None:
-        title = settings.name or (settings.aoi_path.stem if settings.aoi_path else "area")
+    crs = _crs(features, request.aoi_crs)
+    if request.id_field is None:
         shapes = [shape for shape in features.geometries if shape is not None]
-        whole = _area(shapely.GeometryCollection(shapes), crs, settings.buffer)
-        candidates = _split_if_far_apart(title, whole)
+        whole = _area(shapely.GeometryCollection(shapes), crs, request.buffer)
+        candidates = _split_if_far_apart(request.title, whole)
     else:
-        labels = _labels(features, settings.id_field)
+        labels = _labels(features, request.id_field)
         candidates = list(zip(labels, features.geometries, strict=True))
     if len(candidates) > MAX_FIELDS:
         raise UsageError(f"the AOI has over {MAX_FIELDS:,} fields; split the file")
 
-    prefix = f"{settings.name}-" if settings.name and settings.id_field else ""
+    prefix = f"{request.name}-" if request.name and request.id_field else ""
     names = distinct_names([prefix + label for label, _ in candidates])
     fields: list[Field] = []
     failures: Failures = {}
     for name, (label, shape) in zip(names, candidates, strict=True):
         try:
-            area = _area(shape, crs, settings.buffer) if settings.id_field else shape
+            area = _area(shape, crs, request.buffer) if request.id_field else shape
             fields.append(Field(label, name, _compact(area)))
         except UsageError as error:
             failures[name] = error
@@ -98,17 +115,17 @@ def distinct_names(labels: list[str]) -> list[str]:
     return list(names.values())
 
 
-def _features(settings: Settings) -> Features:
-    aoi = settings.aoi
-    if settings.bbox:
-        west, south, east, north = settings.bbox
+def _features(request: AreaRequest) -> Features:
+    aoi = request.aoi
+    if request.bbox:
+        west, south, east, north = request.bbox
         if west >= east or south >= north:
             raise UsageError(
                 "--bbox must be west,south,east,north; across the antimeridian, run each side alone"
             )
         return Features([shapely.box(west, south, east, north)], [{}], None, True)
-    if settings.aoi_path:
-        return read_features(settings.aoi_path, settings.layer)
+    if request.aoi_path:
+        return read_features(request.aoi_path, request.layer)
     if isinstance(aoi, shapely.Geometry):
         return Features([aoi], [{}], None, True)
     if hasattr(aoi, "geometry") and hasattr(aoi, "crs"):

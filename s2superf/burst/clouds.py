@@ -1,7 +1,7 @@
 """Find cloud, haze and shadow. A pixel is ground unless there is evidence of one of them.
 
 Differing from the other dates only makes a patch a suspect; docs/clouds.md gives the reasoning.
-The tests look about `CONTEXT` pixels far, so a mask hardly depends on how an area is tiled.
+The tests look about 400 m far, so a mask hardly depends on how an area is tiled.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,6 @@ from s2superf.burst.suspects import EVEN_HAZE, VEIL, Cells, Comparison
 from s2superf.burst.white import cloud_without_witness, hidden_white, surf_zone
 from s2superf.burst.witnesses import credibility, expectations, usual_ground
 from s2superf.sky import Hint, Sky
-
-CONTEXT = 40  # 10 m pixels
 
 DIMMED = 0.6  # with less of its contrast left, the lasting texture is seen through something
 STORMY = 0.02  # the share of weather within 400 m that settles a doubt
@@ -83,6 +81,9 @@ def _verdict(date: Comparison, hidden: np.ndarray, unvouched: np.ndarray) -> np.
             cloud |= stormy & whiter.mask & ~sharp
             shadow |= stormy & darker.mask & ~sharp
             haze |= _skirts(date, cloud | shadow | haze, sharp, stormy)
+    wisps = date.wisps(mean_around(cloud | shadow | haze, seen, 4 * WIDE - 1) > STORMY / 4, sharp)
+    sharp |= whiter.sharp(wisps)
+    haze |= wisps & ~grown(sharp, 1)
     if cloud.any():
         shadow |= date.blots(~(cloud | haze | grown(sharp, 1)) & grown(cloud, WIDE // 2))
     weather = cloud | shadow | haze | (unvouched & ~sharp)

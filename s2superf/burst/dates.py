@@ -84,6 +84,11 @@ def choose_shown(
     return clear if wanted == "all" else clear[-1:]
 
 
+def days_of(times: Sequence[dt.datetime]) -> list[float]:
+    """Counted from the first."""
+    return [(time - times[0]) / dt.timedelta(days=1) for time in times]
+
+
 def by_nearness(times: Sequence[dt.datetime], shown: int) -> list[int]:
     """The order in which overpasses fill a cloudy part of `shown`; ties go to the earlier."""
     hours = [round(abs(time - times[shown]).total_seconds() / 3600) for time in times]

@@ -8,6 +8,7 @@ import numpy as np
 from s2superf.bands import FINE
 from s2superf.burst.cells import cores, grown
 from s2superf.burst.clouds import MARGIN, find_weather
+from s2superf.burst.dates import days_of
 from s2superf.burst.defects import IMPOSSIBLE, bad_pixels
 from s2superf.sky import Hint, Sky, shows_ground
 
@@ -42,7 +43,7 @@ def screen(
 
     haze = np.zeros(sky.shape, np.float16)
     if find_clouds and read:
-        days = np.array([(times[date] - times[0]) / dt.timedelta(days=1) for date in read])
+        days = np.array(days_of(times))[read]
         # What the user knows to be cloud must not testify for or against other dates.
         judged = fine[read]
         for position, date in enumerate(read):

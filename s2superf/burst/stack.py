@@ -1,6 +1,7 @@
 """Stack a tile's overpasses into a burst."""
 
 import datetime as dt
+from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,10 +10,10 @@ import numpy as np
 
 from s2superf.burst.defects import IMPOSSIBLE
 from s2superf.burst.screening import screen
-from s2superf.catalog.pixels import Pixels
 from s2superf.counts import from_counts
 from s2superf.grid import Box
 from s2superf.sky import shows_ground
+from s2superf.sources.pixels import Pixels
 
 # Neighbouring granules overlap by some 980 pixels, and each has its own atmospheric correction.
 GRANULE_BLEND = 490  # pixels
@@ -52,6 +53,22 @@ class Burst:
             grid=box,
         )
 
+    def including(self, overpasses: Mapping[dt.datetime, int]) -> "Burst":
+        """With an empty frame for each time, and its orbit, that passed this tile by."""
+        orbits = dict(overpasses) | dict(zip(self.dates, self.orbits, strict=True))
+        if len(orbits) == len(self.dates):
+            return self
+        dates = tuple(sorted(orbits))
+        places = [bisect(self.dates, time) for time in dates if time not in self.dates]
+        return replace(
+            self,
+            frames=np.insert(self.frames, places, np.nan, 0),
+            sky=np.insert(self.sky, places, 0, 0),
+            haze=np.insert(self.haze, places, 0, 0),
+            dates=dates,
+            orbits=tuple(orbits[time] for time in dates),
+        )
+
 
 class Piece(NamedTuple):
     """What one granule holds of a tile."""
@@ -66,11 +83,15 @@ def cut_piece(
 ) -> Piece:
     """`places` has the overpasses to take, each with its position in the burst."""
     box = chunk_box & wanted & granule
-    rows, columns = (np.arange(part.start, part.stop) for part in box.within(chunk_box))
+    rows, columns = box.within(chunk_box)
 
     def cut(layer: np.ndarray) -> np.ndarray:
         step = chunk_box.shape[0] // len(layer)
-        return layer.take(rows // step, 0).take(columns // step, 1)
+        if step == 1:
+            return layer[rows, columns]
+        return layer[
+            np.ix_(*(np.arange(part.start, part.stop) // step for part in (rows, columns)))
+        ]
 
     return Piece(
         box,

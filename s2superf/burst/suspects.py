@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 from s2superf.burst.cells import WIDE, box, cores, even_level, grown, mean_around, opened, pooled
 from s2superf.burst.patches import SHARP, SOFT, Patches
@@ -24,6 +25,7 @@ from s2superf.burst.witnesses import Expected
 
 VEIL = 0.01  # a rise in blue that makes a patch a suspect; its core must rise twice as much
 EVEN_HAZE = 0.035  # the rise that is let pass where it is even; twice that on water, which glints
+WISP = 0.02  # the rise over the clearest air within 400 m that no haze may have
 SHADE = 0.12  # a loss of NIR that makes a patch a suspect
 DEEP_SHADE = 0.3  # the loss that its core must reach, where no weather is near
 DRIFT = 0.003  # and so much more for each day to the nearest witness, up to two months
@@ -136,6 +138,19 @@ class Comparison:
         if not spots.any():
             return spots
         return spots & ~is_rough(Patches(spots), self.frame, self.expected.image, self.own.seen)
+
+    def wisps(self, among: np.ndarray, sharp: np.ndarray) -> np.ndarray:
+        """Haze that is too wide to stand out from its own level, but has clear air beside it.
+
+        It counts `among` other weather, or within a light haze.
+        """
+        among = among | (self.haze > VEIL)
+        if not among.any():
+            return among
+        clearest = ndimage.minimum_filter(np.where(self.land, self.level, 1), 2 * WIDE + 1)
+        rise = box(np.minimum(self.white, self.over_usual) * self.land, 3) - clearest.clip(0)
+        patches = Patches(opened((rise > 1.5 * VEIL) & ~grown(sharp, 1)))
+        return patches.holding(among & cores(rise > WISP) & (self.level > clearest + VEIL / 2))
 
     def blots(self, among: np.ndarray) -> np.ndarray:
         """The shadows of puffs: dark spots too small to have a rim."""

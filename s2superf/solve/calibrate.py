@@ -1,4 +1,4 @@
-"""Measure a site's noise, and find each orbit's detector lattice."""
+"""Measure a site's noise and texture, and find each orbit's detector lattice."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ from s2superf.solve.filters import frequencies, local_mean, pooled, shape_of
 from s2superf.solve.fit import Frames
 from s2superf.solve.lattice import best_lattice, peak_heights, unknown_lattice
 from s2superf.solve.likelihood import CHANGE_BLUR, Likelihood
+from s2superf.solve.prior import texture_covariance
 from s2superf.solve.stacking import aligned_mean, stacked
 
 # Multiples of the usual noise. On textured ground the measure reads high, and from few dates low.
@@ -26,7 +27,7 @@ LAND = 0.1  # NIR reflectance; noise grows with the light, so water would unders
 def calibrate(tiles: Iterable[Frames]) -> Calibration:
     """From separate tiles. In much under 160 pixels a side, lattices are often missed."""
     heights: dict[int, list[Tensor]] = defaultdict(list)
-    cells = []
+    cells, textures, amounts = [], [], []
     for frames in tiles:
         if len(frames.values) < 2:
             continue
@@ -36,6 +37,8 @@ def calibrate(tiles: Iterable[Frames]) -> Calibration:
         likelihood = Likelihood(reference, USUAL_NOISE)
         residuals = likelihood.residuals(aligned, reference, weights)
         cells.append(_noise_cells(values, weights, likelihood))
+        textures.append(texture_covariance(reference, weights.amax(0)))
+        amounts.append(weights.amax(0).sum())
         precision = likelihood.precision(residuals, weights)
         evidence = residuals * precision.pixels * precision.typical.sqrt()
         for orbit in set(frames.orbits):
@@ -46,7 +49,10 @@ def calibrate(tiles: Iterable[Frames]) -> Calibration:
     for orbit, tables in heights.items():
         found = best_lattice(_pooled_heights(torch.stack(tables)))
         lattices[orbit] = [*found.vectors.tolist(), found.confidence.tolist()]
-    return Calibration(_noise(torch.cat(cells)) if cells else USUAL_NOISE, lattices)
+    if not cells:
+        return Calibration()
+    texture = torch.tensordot(torch.stack(amounts) / sum(amounts), torch.stack(textures), 1)
+    return Calibration(_noise(torch.cat(cells)), lattices, texture.tolist())
 
 
 def _pooled_heights(tables: Tensor) -> Tensor:

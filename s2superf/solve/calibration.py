@@ -12,6 +12,8 @@ class Calibration:
     noise: tuple[float, ...] = USUAL_NOISE  # each band's standard deviation
     # By orbit: the two rows of `Lattice.vectors`, and then its confidence.
     lattices: dict[int, list[list[float]]] = field(default_factory=dict)
+    # (band, band) covariance of the lasting texture, which the prior goes by; else the tile's own.
+    texture: list[list[float]] | None = None
 
     def confidence(self, orbit: int) -> float:
         """From 0 to 1: how far that orbit's lattice was found."""

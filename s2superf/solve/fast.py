@@ -83,7 +83,11 @@ def fit_fast(
     trust = sum(orbit.trust * fusing[dates].sum() for dates, orbit in orbits) / (fusing.sum() + 1)
     trust = (trust + anchor).clamp_min(0.1)
     transfer = sensor.transfer(grid)
-    colours, contrast = principal_colours(texture_covariance(reference, fusing.amax(0)))
+    if calibration.texture:
+        texture = torch.tensor(calibration.texture).to(device, non_blocking=True)
+    else:
+        texture = texture_covariance(reference, fusing.amax(0))
+    colours, contrast = principal_colours(texture)
     penalty, ridge = (7e-4, 2e-6) if options.edge_prior else (1e-9, 1e-4)
     deblur = Deblur(transfer, trust, colours, factor, penalty=penalty, ridge=ridge)
     mean = torch.fft.fft2(resampled(reference, 1, factor), norm="forward")

@@ -5,6 +5,7 @@ therefore reappears in a frame at f + k, for each lattice vector k, with that fr
 """
 
 import math
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -183,7 +184,7 @@ class PhaseTracker:
         inner = slice(CELL // 2, -CELL // 2)
         cells = (aliases * residuals).mul_(self.rows[..., inner, None])
         cells = cells.unflatten(-2, (-1, CELL)).sum(-2) * self.columns[..., None, inner]
-        cells = sum(cells[..., column::CELL] for column in range(CELL)).conj()
+        cells = reduce(torch.add, cells.unflatten(-1, (-1, CELL)).unbind(-1)).conj()
         total = torch.fft.ifft2(torch.fft.fft2(cells, s=self.padded) * self.windows)
         total = total[..., : cells.shape[-2], : cells.shape[-1]]
         mean = total * (self.confidence * (power(total) + 4).rsqrt())

@@ -1,1 +1,0 @@
-"""Finding Sentinel-2 scenes in STAC catalogs, and reading their pixels unresampled."""

@@ -1,0 +1,35 @@
+"""What the stages ask of whatever runs their tasks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol, TypeVar
+
+from s2superf.store.work import Work
+
+Order = TypeVar("Order")
+Answer = TypeVar("Answer")
+Kind = Literal["reading", "solving", "other"]
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Its fields are the settings of the same names."""
+
+    device: str
+    workers: int | None
+    scheduler: str | None
+    cluster_wait: float
+
+
+class Engine(Protocol):
+    device: str  # on which solving tasks run
+    workers: int  # at the start
+
+    def map(
+        self,
+        task: Callable[[Order, Work], Answer],
+        orders: Sequence[Order],
+        kind: Kind = "other",
+        at_once: int | None = None,
+    ) -> Iterator[tuple[int, Answer]]:
+        """Each order's position and answer, as they finish. The first failure is raised."""

@@ -1,0 +1,174 @@
+"""Run tasks on a dask cluster. Scheduling, retries and restarts are dask's own."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from distributed import Client, Future, KilledWorker, as_completed
+from distributed.client import ClosedClientError
+from distributed.comm import CommClosedError
+
+from s2superf import __version__
+from s2superf.engine.base import Answer, Compute, Kind, Order
+from s2superf.engine.processes import Processes
+from s2superf.engine.relay import Relay
+from s2superf.engine.watch import Watch
+from s2superf.engine.worker import WANTS_RELAY, Raised, Ticket, perform
+from s2superf.errors import TransientError, UsageError
+from s2superf.store.files import Store
+
+log = logging.getLogger(__name__)
+
+SCHEDULER_WAIT = 60  # seconds, at most
+
+
+class Ability(NamedTuple):
+    version: str | None  # of s2superf, None where it is not installed
+    has_gpu: bool
+
+
+class Cluster:
+    def __init__(self, client: Client, ticket: Ticket, watch: Watch) -> None:
+        self.client, self.ticket, self.watch = client, ticket, watch
+        self.device, self.workers = "cpu", 0
+        self._places: dict[bool, dict[str, Any]] = {True: {}, False: {}}  # by whether it solves
+
+    def use_own(self, local: Processes) -> None:
+        self.workers = local.count
+        if local.has_gpus:
+            self.device, self._places[True] = "cuda", {"resources": {"GPU": 1}}
+
+    def find_fit_workers(self, wanted_device: str) -> None:
+        # A nested function travels by value, so it also runs where s2superf is missing.
+        def ability(look_for_gpu: bool) -> tuple[str | None, bool]:
+            try:
+                import s2superf
+            except ImportError:
+                return None, False
+            return s2superf.__version__, look_for_gpu and __import__("torch").cuda.is_available()
+
+        # An adaptive cluster starts its first worker only when there is a task for it.
+        first = as_completed([self.client.submit(int, pure=False)], loop=self.client.loop)
+        while not first.has_ready():
+            self.watch.pause({})
+        found = self.client.run(ability, wanted_device != "cpu", on_error="ignore")
+        abilities = {address: Ability(*answer) for address, answer in found.items()}
+        ready = [address for address, one in abilities.items() if one.version == __version__]
+        with_gpu = [address for address in ready if abilities[address].has_gpu]
+        self.device = "cuda" if with_gpu else "cpu"
+        solvers = with_gpu if "cuda" in (self.device, wanted_device) else ready
+        if not solvers:
+            need = f"s2superf {__version__}" + (" and a GPU" if wanted_device == "cuda" else "")
+            raise UsageError(
+                f"none of the cluster's {len(abilities)} workers has {need}; start one that has"
+            )
+        self.workers, resource = len(solvers), "GPU" if with_gpu else "CPU"
+        known = self.client.scheduler_info(n_workers=-1)["workers"]
+        declared = {address for address in known if resource in known[address]["resources"]}
+        # Addresses are named only where they must be, since that shuts out workers that join later.
+        if len(ready) < len(abilities):
+            self._places[False] = {"workers": ready}
+        if declared >= set(solvers):
+            self._places[True] = {"resources": {resource: 1}}
+        if len(solvers) < len(abilities) and declared != set(solvers):
+            self._places[True]["workers"] = solvers
+
+    def map(
+        self,
+        task: Callable[[Order, Any], Answer],
+        orders: Sequence[Order],
+        kind: Kind = "other",
+        at_once: int | None = None,
+    ) -> Iterator[tuple[int, Answer]]:
+        place, waiting = self._places[kind == "solving"], enumerate(orders)
+        running: dict[Future, int] = {}
+        finished = as_completed(with_results=True, raise_errors=False, loop=self.client.loop)
+
+        def submit(count: int | None) -> None:
+            for position, order in islice(waiting, count):
+                call = partial(perform, task, order, self.ticket)
+                key = f"{task.__name__}-{uuid.uuid4().hex}"
+                future = self.client.submit(call, key=key, retries=1, **place)
+                running[future] = position
+                finished.add(future)
+
+        submit(at_once)
+        while running:
+            while not finished.has_ready():
+                self.watch.pause(place)
+            future, answer = next(finished)
+            _raise_failure(future, answer)
+            submit(1)
+            yield running.pop(future), answer
+
+
+def _raise_failure(future: Future, answer: Any) -> None:
+    if isinstance(answer, Raised):
+        raise answer.error
+    if isinstance(answer, CancelledError):
+        raise answer
+    if future.status == "error":
+        if isinstance(answer[1], KilledWorker):
+            raise TransientError(
+                "workers keep dying, perhaps for lack of memory; "
+                "try fewer --workers or a smaller --tile-size"
+            )
+        raise answer[1].with_traceback(answer[2])
+
+
+@contextmanager
+def joined(
+    address: str, compute: Compute, store: Store, folder: str, local: Processes | None = None
+) -> Iterator[Cluster]:
+    ticket = Ticket(f"run-{uuid.uuid4().hex}", __version__, store.location, folder)
+    store.write(f"{folder}/{ticket.run}", b"")
+    with ExitStack() as stack:
+        stack.callback(store.remove, f"{folder}/{ticket.run}")
+        client = stack.enter_context(_connected(address, min(compute.cluster_wait, SCHEDULER_WAIT)))
+        try:
+            relay, said = Relay(client, store, folder, ticket.run), set()
+
+            def hear(event: tuple[float, str]) -> None:
+                if (message := event[1]) in said:
+                    return
+                said.add(message)
+                if message == WANTS_RELAY:
+                    relay.start()
+                    message = (
+                        f"Some workers cannot write to {store.location}, so their files pass "
+                        "through this process; a shared folder or bucket is faster"
+                    )
+                log.warning(message)
+
+            client.subscribe_topic(ticket.run, hear)
+            stack.callback(relay.stop)
+            cluster = Cluster(client, ticket, Watch(client, compute.cluster_wait, local))
+            if local:
+                cluster.use_own(local)
+            else:
+                cluster.find_fit_workers(compute.device)
+            yield cluster
+        except (CancelledError, CommClosedError, ClosedClientError):
+            raise TransientError("lost the dask cluster; run the same command to resume") from None
+
+
+def _connected(address: str, patience: float) -> Client:
+    started, announced = time.monotonic(), False
+    while True:
+        try:
+            return Client(address, timeout=5, set_as_default=False)
+        except (OSError, ValueError) as error:
+            if isinstance(error, ValueError) or time.monotonic() - started > patience:
+                raise TransientError(
+                    f"cannot reach the dask scheduler; check --scheduler ({error})"
+                ) from None
+        if not announced:
+            log.info(f"Waiting up to {patience:g} s for the dask scheduler at {address}")
+        announced = True
+        time.sleep(1)

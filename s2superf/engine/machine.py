@@ -1,0 +1,47 @@
+"""This machine's GPUs, cores and memory."""
+
+import ctypes
+import os
+import platform
+
+from dask.system import CPU_COUNT
+
+from s2superf.errors import UsageError
+
+WORKER_BYTES = 1_500_000_000
+
+
+def visible_gpus(device: str) -> list[str]:
+    """Their names for CUDA_VISIBLE_DEVICES."""
+    if device == "cpu":
+        return []
+    import torch
+
+    count = torch.cuda.device_count()
+    if device == "cuda" and not count:
+        raise UsageError(
+            "--device cuda, but torch sees no GPU; install its CUDA build or use --device cpu"
+        )
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (named.split(",") if named else [str(number) for number in range(count)])[:count]
+
+
+def default_workers() -> int:
+    """As many as fit the CPU quota and the memory."""
+    from distributed.system import MEMORY_LIMIT
+
+    return max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+
+
+def keep_freed_memory() -> None:
+    """Else glibc hands each large tensor back to the kernel, and page faults double the time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
+        wanted = {
+            trim_threshold: 256 << 20,
+            top_pad: 64 << 20,
+            mmap_threshold: 32 << 20,
+            arena_max: 1,
+        }
+        for parameter, value in wanted.items():
+            ctypes.CDLL(None).mallopt(parameter, value)

@@ -1,0 +1,52 @@
+"""Choose where a job's tasks run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from dask.system import CPU_COUNT
+
+from s2superf.engine.base import Compute, Engine
+from s2superf.engine.machine import default_workers, visible_gpus
+from s2superf.engine.threads import Threads
+from s2superf.store.files import Store
+from s2superf.store.work import Work
+
+MOST_THREADS = 4  # more would mostly wait for Python's lock
+
+
+def in_this_process(work: Work, gpus: list[str]) -> Engine:
+    return Threads(work, "cuda" if gpus else "cpu", min(CPU_COUNT, MOST_THREADS))
+
+
+@contextmanager
+def open_engine(
+    compute: Compute, store: Store, folder: str, tiles: int, small: bool
+) -> Iterator[Engine]:
+    """Tasks work in `folder` of the store. A `small` job is not worth starting workers for."""
+    gpus = [] if compute.scheduler else visible_gpus(compute.device)
+    if small and not (compute.scheduler or compute.workers):
+        yield in_this_process(Work(store, folder), gpus)
+        return
+    from s2superf.engine.cluster import joined  # dask takes a second to import
+    from s2superf.engine.processes import local_cluster
+
+    with _quiet("distributed"), ExitStack() as stack:
+        address, local = compute.scheduler, None
+        if address is None:
+            count = compute.workers or max(1, min(len(gpus) or default_workers(), tiles))
+            local = stack.enter_context(local_cluster(count, gpus))
+            address = local.address
+        yield stack.enter_context(joined(address, compute, store, folder, local))
+
+
+@contextmanager
+def _quiet(name: str) -> Iterator[None]:
+    """Faults reach the user as one line of ours, not as dask's tracebacks."""
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""From solved layers to COGs, items, styles, the table and the report."""

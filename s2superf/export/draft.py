@@ -1,0 +1,105 @@
+"""A result that is solved but not yet written: its grid, its parts and their file names."""
+
+import datetime as dt
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Self
+
+import shapely
+from odc.geo.geobox import GeoBox
+from odc.geo.geom import Geometry
+
+from s2superf import __version__
+from s2superf.aoi.fields import Field
+from s2superf.aoi.geometry import LONLAT, area_km2, parse_crs, projected
+from s2superf.errors import UsageError
+from s2superf.export.stitch import Mosaic
+from s2superf.grid import PIXEL, Box
+from s2superf.products import RASTERS
+
+LARGEST_COG = 25_000_000  # 10 m pixels, or 2,500 km²; one worker has to write all of a file
+PART = 4096  # 10 m pixels a side
+PREVIEW = 1400  # output pixels a side, at most
+Part = Box  # rows and columns of a result's 10 m grid
+
+
+@dataclass(frozen=True)
+class Draft:
+    id: str
+    staging: str  # where it is put together, within the work folder
+    field: Field
+    time: dt.datetime
+    grid: GeoBox  # of 10 m pixels
+    outline: shapely.Geometry  # in the grid's CRS
+    parts: list[Part]
+    bands: dict[str, tuple[str, ...]]  # by product
+    credit: str
+    mosaic: Mosaic
+
+    @property
+    def whole(self) -> bool:
+        """Whether each product is one COG, and not a VRT over several."""
+        return self.parts == [Box(0, 0, *self.grid.shape.yx)]
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return {
+            "TIFFTAG_COPYRIGHT": self.credit,
+            "TIFFTAG_SOFTWARE": f"s2superf {__version__}",
+            "DATE_SHOWN": f"{self.time:%Y-%m-%d}",
+        }
+
+    @property
+    def preview(self) -> Part:
+        """A large result is shown by one part: shrinking it would hide what there is to see."""
+        column, row = ~self.grid.transform @ self.outline.representative_point().coords[0]
+        rows, columns = (min(n, PREVIEW // self.mosaic.scale) for n in self.grid.shape.yx)
+        top = int(min(max(row - rows / 2, 0), self.grid.height - rows))
+        left = int(min(max(column - columns / 2, 0), self.grid.width - columns))
+        return Box(top, left, top + rows, left + columns)
+
+    def grid_of(self, part: Part) -> GeoBox:
+        return self.grid[part.top : part.bottom, part.left : part.right]
+
+    def only(self, part: Part) -> Self:
+        """With just the tiles that this part needs."""
+        return replace(self, mosaic=self.mosaic.near(self.grid_of(part)))
+
+    def file(self, product: str, part: Part | None = None) -> str:
+        """That of one part, or the one that users open."""
+        if self.whole:
+            return f"{self.id}_{product}.tif"
+        if part is None:
+            return f"{self.id}_{product}.vrt"
+        return f"{self.id}_{product}_{part.top // PART}-{part.left // PART}.tif"
+
+
+def is_result_file(result: str, name: str) -> bool:
+    """Whether some version of that result would write it. All else in its folder is the user's."""
+    rasters = rf"{re.escape(result)}_({'|'.join(RASTERS)})(_\d+-\d+)?\.(tif|vrt|qml)"
+    return bool(re.fullmatch(rf"{rasters}|filled\.geojson|preview-(filled|uncertainty)\.png", name))
+
+
+def output_grid(field: Field, epsg: int, crs: str | None) -> tuple[GeoBox, shapely.Geometry]:
+    """The grid of 10 m pixels that covers the field, and its outline there."""
+    target = parse_crs(crs, "--crs") if crs else None
+    if target is None or target.to_epsg() == epsg:
+        outline = projected(field.shape, LONLAT, epsg)
+        return Box.around(outline.bounds).geobox(epsg), outline
+    name = target.to_string()
+    outline = projected(field.shape, LONLAT, name)
+    # The size of 10 m on the ground, in a CRS that may count in feet or degrees, or stretch.
+    size = PIXEL * (outline.area / (area_km2(field.shape) * 1e6)) ** 0.5
+    if not size > 0:
+        raise UsageError(f"--crs {crs} does not cover {field.label}; choose another")
+    size = PIXEL if abs(size - PIXEL) < 0.3 else float(f"{size:.2g}")
+    return GeoBox.from_geopolygon(Geometry(outline.envelope, name), resolution=size), outline
+
+
+def parts_of(grid: GeoBox, outline: shapely.Geometry) -> list[Part]:
+    whole = Box(0, 0, *grid.shape.yx)
+    if math.prod(whole.shape) <= LARGEST_COG:
+        return [whole]
+    parts = (square & whole for square in whole.split(PART, PART))
+    return [part for part in parts if outline.intersects(grid[*part.within(whole)].extent.geom)]

@@ -1,0 +1,72 @@
+"""The parts of a result that do not show its own overpass: how much, from when, and where."""
+
+import datetime as dt
+import json
+from collections import defaultdict
+from typing import Any, Self
+
+import numpy as np
+import shapely
+from rasterio.features import shapes
+
+from s2superf.aoi.geometry import LONLAT, polygons_of, projected
+from s2superf.counts import Origin, time_of
+from s2superf.export.rasters import Block
+
+DAY = 24 * 60  # minutes
+
+
+class FilledParts:
+    """Gathered while a result's blocks are written."""
+
+    def __init__(self, shown: dt.datetime) -> None:
+        self.shown, self.pixels = shown, 0.0
+        # By the minute since 1970 that they come from, which is 0 for the surroundings.
+        self.amounts: dict[int, float] = defaultdict(float)
+        self.outlines: dict[int, list[shapely.Geometry]] = defaultdict(list)
+
+    def __iadd__(self, other: Self) -> Self:
+        self.pixels += other.pixels
+        for stamp, amount in other.amounts.items():
+            self.amounts[stamp] += amount
+            self.outlines[stamp] += other.outlines[stamp]
+        return self
+
+    def add(self, block: Block) -> None:
+        origin, day, minute, _ = block.layer("origin", False)
+        cover, filled = block.cover, origin > Origin.OWN
+        self.pixels += cover.sum()
+        if not filled.any():
+            return
+        source = day.astype(np.int32) * DAY + minute
+        for stamp in np.unique(source[filled]).tolist():
+            self.amounts[stamp] += cover[filled & (source == stamp)].sum()
+        for shape, stamp in shapes(source, filled, transform=block.grid.transform):
+            self.outlines[int(stamp)].append(shapely.geometry.shape(shape))
+
+    def sources(self) -> list[dict[str, Any]]:
+        """The largest first."""
+        return [
+            self._source(stamp) for stamp in sorted(self.amounts, key=self.amounts.__getitem__)
+        ][::-1]
+
+    def geojson(self, outline: shapely.Geometry, crs: str) -> bytes:
+        """One feature per source, within the field's `outline`, which is in `crs`."""
+        features = []
+        for stamp, parts in sorted(self.outlines.items()):
+            area = polygons_of(shapely.union_all(parts) & outline)
+            geometry = shapely.geometry.mapping(
+                shapely.orient_polygons(projected(area, crs, LONLAT))
+            )
+            features.append(
+                {"type": "Feature", "properties": self._source(stamp), "geometry": geometry}
+            )
+        return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+
+    def _source(self, stamp: int) -> dict[str, Any]:
+        time = time_of(*divmod(stamp, DAY)) if stamp else None
+        return {
+            "from": time and f"{time:%Y-%m-%dT%H:%M:%SZ}",
+            "days": time and round((time - self.shown) / dt.timedelta(days=1)),
+            "share": round(self.amounts[stamp] / self.pixels, 6),
+        }

@@ -1,0 +1,73 @@
+"""The files at the top of an output. All are rebuilt from its items, so none is ever stale."""
+
+import json
+from typing import Any
+
+from s2superf.errors import TransientError, UsageError
+from s2superf.export.items import CATALOG_ID, Entry, catalog_document, current
+from s2superf.export.project import MARK, project_file
+from s2superf.export.report import report_page
+from s2superf.export.table import ndvi_table
+from s2superf.store.files import HIDDEN, Store
+
+CATALOG, REPORT, TABLE, EVALUATION = "catalog.json", "report.html", "ndvi.csv", "evaluation.json"
+PROJECT, SPARE_PROJECT = "s2superf.qgs", "s2superf-latest.qgs"
+UNFINISHED = f"{HIDDEN}/index-unfinished"
+
+
+def json_bytes(document: Any) -> bytes:
+    return json.dumps(document, indent=1, default=str).encode()
+
+
+def check_ours(store: Store) -> None:
+    """Refuse a folder in which the index would replace someone else's files."""
+    if f'"id": "{CATALOG_ID}"'.encode() in (store.read(CATALOG) or b""):
+        return
+    for name in (CATALOG, REPORT, TABLE, EVALUATION):
+        if store.read(name) is not None:
+            raise UsageError(
+                f"{store.location} holds a {name} that s2superf did not write; "
+                "choose another --output"
+            )
+
+
+def is_indexed(store: Store, entries: list[Entry]) -> bool:
+    listed = store.read(CATALOG) == json_bytes(catalog_document(entries))
+    return listed and not store.exists(UNFINISHED)
+
+
+def mark_unindexed(store: Store) -> None:
+    """Until `write_index` is through, so that the next run makes up for one that was not."""
+    store.write(UNFINISHED, b"")
+
+
+def write_index(
+    store: Store, entries: list[Entry], evaluations: list[dict[str, Any]] | None = None
+) -> None:
+    """New `evaluations` replace the stored ones of the same fields."""
+    files = {CATALOG: json_bytes(catalog_document(entries))}
+    stored = json.loads(store.read(EVALUATION) or "{}").get("fields", [])
+    merged = list({found["name"]: found for found in stored + (evaluations or [])}.values())
+    if evaluations:
+        files[EVALUATION] = json_bytes({"format_version": 1, "fields": merged})
+    latest = current(entries)
+    files[REPORT] = report_page(store, latest, merged)
+    if latest:
+        files[TABLE] = ndvi_table(latest)
+        for name in (PROJECT, SPARE_PROJECT):
+            if MARK.encode() in (store.read(name) or MARK.encode()):
+                files[name] = project_file(latest)
+                break
+    # A table that is open in Excel must not keep the others from being written.
+    mark_unindexed(store)
+    failures = []
+    for name, content in files.items():
+        try:
+            store.write(name, content)
+        except TransientError as error:
+            if name == CATALOG:  # without it, the others would look like someone else's
+                raise
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    store.remove(UNFINISHED)

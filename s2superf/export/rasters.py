@@ -1,0 +1,190 @@
+"""Write a mosaic's products as Cloud-Optimized GeoTIFFs, block by block."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+import shapely
+from odc.geo.geobox import GeoBox
+from rasterio.enums import ColorInterp
+from rasterio.errors import RasterioIOError
+from rasterio.features import rasterize
+from rasterio.windows import Window
+
+from s2superf.export.stitch import FINE_LAYERS, Stitcher
+from s2superf.products import RASTERS, Raster
+
+BLOCK = 256  # 10 m pixels, so that blocks start on the files' own at every scale
+PIXELS_ONLY = {"driver": "GTiff", "georef_sources": "none"}  # looking up a CRS is slow
+
+
+class Moments:
+    """Running statistics of each band's valid values."""
+
+    def __init__(self, bands: int) -> None:
+        self.count, self.total, self.squares = np.zeros((3, bands))
+        self.lowest, self.highest = np.full(bands, np.inf), np.full(bands, -np.inf)
+
+    def add(self, pixels: np.ndarray, nodata: int) -> None:
+        for band, plane in enumerate(pixels):
+            values = plane[plane != nodata]
+            if values.size:
+                self.lowest[band] = min(self.lowest[band], values.min())
+                self.highest[band] = max(self.highest[band], values.max())
+                self.count[band] += values.size
+                self.total[band] += values.sum(dtype=np.int64)
+                self.squares[band] += np.einsum("i,i", values, values, dtype=np.int64)
+
+    def tags(self, band: int) -> dict[str, float]:
+        """GDAL's own keys, which spare QGIS a scan of the file."""
+        if not self.count[band]:
+            return {}
+        mean = self.total[band] / self.count[band]
+        return {
+            "STATISTICS_MINIMUM": self.lowest[band],
+            "STATISTICS_MAXIMUM": self.highest[band],
+            "STATISTICS_MEAN": mean,
+            "STATISTICS_STDDEV": max(0, self.squares[band] / self.count[band] - mean**2) ** 0.5,
+        }
+
+
+class Block:
+    """One block of a field: its layers, without data outside the outline."""
+
+    def __init__(self, stitcher: Stitcher, grid: GeoBox, outline: shapely.Geometry) -> None:
+        self.stitcher, self.grid, self.scale = stitcher, grid, stitcher.scale
+        self.fine_grid = refined(grid, self.scale)
+        shape = shapely.clip_by_rect(outline, *grid.pad(1).boundingbox)
+        self.inside = np.zeros(self.fine_grid.shape.yx, bool)
+        if not shape.is_empty:
+            # An outline too small to hold a pixel's centre still gets the pixels that it touches.
+            tiny = outline.area < 4 * abs(self.fine_grid.transform.determinant)
+            burnt = rasterize(
+                [shape], self.inside.shape, transform=self.fine_grid.transform, all_touched=tiny
+            )
+            self.inside = burnt > 0
+        self._layers: dict[tuple[str, bool], np.ndarray] = {}
+
+    def layer(self, name: str, fine: bool) -> np.ndarray:
+        if (name, fine) not in self._layers:
+            pixels = self.stitcher.read(name, self.fine_grid if name in FINE_LAYERS else self.grid)
+            if fine and name not in FINE_LAYERS:
+                pixels = pixels.repeat(self.scale, 1).repeat(self.scale, 2)
+            self._layers[name, fine] = pixels * (self.inside if fine else self.cover > 0)
+        return self._layers[name, fine]
+
+    @property
+    def cover(self) -> np.ndarray:
+        """The share of each 10 m pixel that lies inside."""
+        rows, columns = self.grid.shape.yx
+        cells = self.inside.view(np.uint8).reshape(rows, self.scale, -1).sum(1, dtype=np.uint8)
+        return np.asarray(cells.reshape(rows, columns, self.scale).sum(2) / self.scale**2)
+
+
+def refined(grid: GeoBox, scale: int) -> GeoBox:
+    size = grid.transform
+    transform = rasterio.Affine(size.a / scale, 0, size.c, 0, size.e / scale, size.f)
+    return GeoBox((grid.height * scale, grid.width * scale), transform, grid.crs)
+
+
+def write_rasters(
+    stitcher: Stitcher,
+    grid: GeoBox,
+    outline: shapely.Geometry,
+    paths: dict[str, Path],
+    bands: dict[str, tuple[str, ...]],
+    tags: dict[str, str],
+    observers: Sequence[Callable[[Block], None]],
+) -> None:
+    """Write each product as a plain GeoTIFF. `grid` has 10 m pixels and `outline` its CRS."""
+    moments = {product: Moments(len(bands[product])) for product in paths}
+    written: dict[Path, list[tuple[Window, int]]] = {path: [] for path in paths.values()}
+    with ExitStack() as stack:
+        files = {
+            product: stack.enter_context(
+                _created(path, RASTERS[product], grid, stitcher.scale, bands[product])
+            )
+            for product, path in paths.items()
+        }
+        for top in range(0, grid.height, BLOCK):
+            for left in range(0, grid.width, BLOCK):
+                window = grid[
+                    top : min(top + BLOCK, grid.height), left : min(left + BLOCK, grid.width)
+                ]
+                block = Block(stitcher, window, outline)
+                if not block.inside.any():
+                    continue
+                for observe in observers:
+                    observe(block)
+                for product, file in files.items():
+                    raster = RASTERS[product]
+                    pixels = raster.convert(block.layer(raster.layer, raster.fine))
+                    zoom = stitcher.scale if raster.fine else 1
+                    place = Window(zoom * left, zoom * top, *pixels.shape[:0:-1])
+                    file.write(pixels, window=place)
+                    written[paths[product]].append((place, zlib.crc32(pixels.tobytes())))
+                    moments[product].add(pixels, raster.nodata)
+        for product, file in files.items():
+            file.update_tags(**tags)
+            for band in range(file.count):
+                file.update_tags(band + 1, **moments[product].tags(band))
+    for path, blocks in written.items():
+        _verify(path, blocks)
+
+
+def _verify(path: Path, blocks: list[tuple[Window, int]]) -> None:
+    """GDAL raises nothing when the disk fills while it closes a file, so read the blocks back."""
+    with rasterio.open(path, **PIXELS_ONLY) as file:
+        if any(zlib.crc32(file.read(window=place)) != checksum for place, checksum in blocks):
+            raise RasterioIOError(f"{path.name} was not written whole")
+
+
+def _created(
+    path: Path, raster: Raster, grid: GeoBox, scale: int, names: tuple[str, ...]
+) -> rasterio.io.DatasetWriter:
+    grid = refined(grid, scale if raster.fine else 1)
+    file = rasterio.open(
+        path,
+        "w",
+        driver="GTiff",
+        width=grid.width,
+        height=grid.height,
+        count=len(names),
+        dtype=raster.dtype,
+        crs=str(grid.crs),
+        transform=grid.transform,
+        nodata=raster.nodata,
+        tiled=max(grid.shape) > 512,
+        sparse_ok=True,
+        bigtiff="if_safer",
+        photometric="rgb" if raster.colour else "minisblack",
+    )
+    file.descriptions = names
+    file.scales = [raster.scale] * len(names)
+    if raster.colour:  # or a fourth band may be taken for alpha
+        rest = [ColorInterp.undefined] * (len(names) - 3)
+        file.colorinterp = [ColorInterp.red, ColorInterp.green, ColorInterp.blue, *rest]
+    return file
+
+
+def to_cog(plain: Path, path: Path, product: str, side: int) -> None:
+    """Writing through the COG driver directly would hold the whole image in memory."""
+    rasterio.shutil.copy(
+        plain,
+        path,
+        driver="COG",
+        compress="deflate",
+        level=1,
+        predictor="yes",
+        blocksize=512 if side > 1024 else 256 if side > 128 else 128,
+        overview_resampling=RASTERS[product].overviews,
+        bigtiff="if_safer",
+    )
+    with rasterio.open(plain, **PIXELS_ONLY) as file:
+        last = Window(file.width - 1, file.height - 1, 1, 1)  # a COG ends with this pixel's block
+        _verify(path, [(last, zlib.crc32(file.read(window=last)))])
+    plain.unlink()

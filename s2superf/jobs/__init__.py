@@ -1,1 +1,0 @@
-"""Whole jobs: the stages in order, from settings to a result."""

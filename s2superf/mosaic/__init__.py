@@ -1,1 +1,0 @@
-"""Cutting a job into tiles, fanning them out with dask, and stitching what comes back."""

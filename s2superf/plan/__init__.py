@@ -1,0 +1,1 @@
+"""Blocks, tiles and reads, worked out from metadata. Knows nothing of dask."""

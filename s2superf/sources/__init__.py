@@ -1,0 +1,1 @@
+"""Where scenes come from, and how their pixels are read. Knows nothing of tiles."""

@@ -1,0 +1,126 @@
+"""What any source gives: scenes, which group into overpasses."""
+
+import datetime as dt
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+import shapely
+from odc.geo.geobox import GeoBox
+
+from s2superf.sources.download import Address, Downloads
+from s2superf.sources.providers import OTHER
+
+Mask = Literal["scl", "s2cloudless", "none"]
+Period = tuple[dt.date, dt.date]  # both included
+SAME_PASS = 240  # seconds; neighbouring orbits pass ten minutes apart in the day
+
+
+class Source(Protocol):
+    @property
+    def more_dates(self) -> str:
+        """What to tell a user who has too few."""
+
+    def scenes(self, shapes: list[shapely.Geometry], period: Period) -> list["Scene"]:
+        """Those of the period that touch a shape, which is in degrees. No pixel is read."""
+
+
+class Band(Protocol):
+    @property
+    def identity(self) -> str:
+        """Tells it from the bands of other sources, whose scenes may have the same id."""
+
+    def read(self, grid: GeoBox, average: bool, downloads: Downloads) -> np.ndarray:
+        """Its stored numbers on a grid in the scene's CRS, with 0 for no data."""
+
+
+@dataclass(frozen=True)
+class Asset:
+    band: Band
+    scale: float
+    offset: float  # reflectance = number x scale + offset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scene:
+    id: str
+    time: dt.datetime  # UTC
+    epsg: int
+    grid: GeoBox  # of the 10 m bands
+    footprint: shapely.Geometry  # where it has data, in its own CRS
+    assets: dict[str, Asset]
+    datatake: str | None = None  # the same for all items and reprocessings of one overpass
+    orbit: int | None = None
+    level: Literal["L1C", "L2A"] = "L2A"
+    processing: tuple[float, str] = (0, "")  # baseline and generation time: larger is newer
+    address: Address | None = None  # of one of its files, which tells who serves them
+    offset_in_doubt: bool = False  # only the pixels can tell whether they still hold the offset
+    simulated: bool = False
+    mask: Mask = "none"
+    l1c: "Scene | None" = None  # what s2cloudless reads
+
+    @property
+    def identity(self) -> str:
+        """Changes with the pixels: a reprocessed scene may keep its id."""
+        return f"{self.id}@{self.processing[1]}" if self.processing[1] else self.id
+
+
+@dataclass(frozen=True)
+class Overpass:
+    """One frame of the series."""
+
+    time: dt.datetime
+    orbit: int
+    scenes: tuple[Scene, ...]  # newest processing first
+
+    @property
+    def date(self) -> dt.date:
+        return self.time.date()
+
+
+def group_overpasses(scenes: list[Scene]) -> list[Overpass]:
+    """In time order."""
+    groups: list[list[Scene]] = []
+    for scene in sorted(scenes, key=lambda scene: (scene.time, scene.id)):
+        group = next((group for group in groups[-4:] if same_overpass(group[-1], scene)), None)
+        if group is None:
+            groups.append([scene])
+        else:
+            group.append(scene)
+
+    unnamed = orbits_by_time_of_day([group[0].time for group in groups])
+    return [
+        Overpass(
+            group[0].time,
+            next((scene.orbit for scene in group if scene.orbit), label),
+            tuple(sorted(group, key=lambda scene: (scene.processing, scene.id), reverse=True)),
+        )
+        for group, label in zip(groups, unnamed, strict=True)
+    ]
+
+
+def same_overpass(one: Scene, other: Scene) -> bool:
+    if one.datatake and other.datatake:
+        return one.datatake == other.datatake
+    return abs((one.time - other.time).total_seconds()) < SAME_PASS
+
+
+def orbits_by_time_of_day(times: Sequence[dt.datetime]) -> tuple[int, ...]:
+    """Negative labels, unlike real orbit numbers. An orbit's time may wrap round midnight."""
+    seconds = [(time - times[0]).total_seconds() for time in times]
+    labels: list[int] = []
+    for position, own in enumerate(seconds):
+        first = next(
+            earlier
+            for earlier, other in enumerate(seconds)
+            if abs((own - other + 43200) % 86400 - 43200) < SAME_PASS
+        )
+        labels.append(labels[first] if first < position else -1 - position)
+    return tuple(labels)
+
+
+def connection_limit(scenes: Iterable[Scene]) -> int:
+    """How many requests for these scenes may be in flight, over all workers."""
+    addresses = (own.address for scene in scenes for own in (scene, scene.l1c) if own)
+    return min((a.provider.connections for a in addresses if a), default=OTHER.connections)

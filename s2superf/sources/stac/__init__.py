@@ -1,0 +1,1 @@
+"""Scenes from STAC APIs and static catalogs."""

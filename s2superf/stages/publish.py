@@ -1,0 +1,140 @@
+"""Have the workers write each result, and move the finished ones into the output."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial, reduce
+from operator import iadd
+from typing import NamedTuple
+
+from s2superf.errors import DiskFullError, S2SuperFError, UsageError
+from s2superf.export.draft import Draft, is_result_file, output_grid, parts_of
+from s2superf.export.items import Entry, Provenance
+from s2superf.export.statistics import Statistics
+from s2superf.products import RASTERS
+from s2superf.stages.session import TASKS_PER_WORKER, Session
+from s2superf.stages.solve import Solved
+from s2superf.store.files import Store
+from s2superf.store.names import fingerprint
+from s2superf.tasks.publish import Ending, Outcome, Staged, Step, publish
+
+ONE_STEP = 100_000  # 10 m pixels, up to which one task writes all of a result
+MOST_STEPS = 32  # per task
+
+
+@dataclass(frozen=True)
+class Writing:
+    """The settings, of the same names, that decide which files are written."""
+
+    products: tuple[str, ...]
+    bands: tuple[str, ...]
+    write_masks: bool
+    crs: str | None
+
+
+class Wanted(NamedTuple):
+    """One field on one date."""
+
+    id: str
+    field: int
+    overpass: int
+    provenance: Provenance
+    thumbnails: str  # the file that holds them
+
+
+def publish_results(
+    session: Session,
+    store: Store,
+    folder: str,
+    wanted: list[Wanted],
+    solved: Solved,
+    writing: Writing,
+) -> dict[str, Entry | S2SuperFError]:
+    """By id. `folder` is the work folder."""
+    outcomes: dict[str, Entry | S2SuperFError] = {}
+    drafts: dict[str, Draft] = {}
+    endings = {r.id: Ending(r.provenance, (r.thumbnails, str(r.field))) for r in wanted}
+    # Neighbours in turn, while the tiles that they share are still in memory.
+    for result in sorted(
+        wanted, key=lambda r: (r.overpass, session.plan.tiles_of[r.field][0].extent)
+    ):
+        try:
+            drafts[result.id] = _draft(result, solved, writing)
+        except UsageError as error:
+            outcomes[result.id] = error
+
+    first = [step for draft in drafts.values() for step in _steps(draft, endings[draft.id])]
+    done = _performed(session, "Writing", first)
+    outcomes |= {i: o for i, own in done.items() for o in own if isinstance(o, S2SuperFError)}
+    last = [
+        Step(
+            drafts[i].only(drafts[i].preview),
+            ending=endings[i]._replace(statistics=reduce(iadd, parts)),
+        )
+        for i, own in done.items()
+        if i not in outcomes and (parts := [one for one in own if isinstance(one, Statistics)])
+    ]
+    done |= _performed(session, "Finishing", last)
+
+    for item_id, (outcome, *_) in done.items():
+        if item_id not in outcomes:
+            assert isinstance(outcome, Staged | S2SuperFError)
+            outcomes[item_id] = _installed(outcome, store, f"{folder}/{drafts[item_id].staging}")
+    return outcomes
+
+
+def _draft(result: Wanted, solved: Solved, writing: Writing) -> Draft:
+    field, mosaic = solved.plan.fields[result.field], solved.mosaic(result.field, result.overpass)
+    grid, outline = output_grid(field, next(iter(mosaic.coverage)), writing.crs)
+    bands = {product: RASTERS[product].bands or writing.bands for product in writing.products}
+    if writing.write_masks:
+        bands["masks"] = tuple(date.datetime[:19] for date in result.provenance.dates)
+    layers, provenance = [tile.name for tile in mosaic.tiles], result.provenance
+    staging = fingerprint(result.id, provenance.recipe, provenance.credit, bands, layers)
+    time, parts = solved.plan.overpasses[result.overpass].time, parts_of(grid, outline)
+    return Draft(
+        result.id, staging, field, time, grid, outline, parts, bands, provenance.credit, mosaic
+    )
+
+
+def _steps(draft: Draft, ending: Ending) -> Iterator[Step]:
+    if draft.whole and math.prod(draft.grid.shape) <= ONE_STEP:
+        yield Step(draft, draft.parts[0], tuple(draft.bands), True, ending)
+        return
+    # The statistics go with the products that need the same layer blended.
+    derived = tuple(
+        p for p in draft.bands if RASTERS[p].layer == "reflectance" and p != "reflectance"
+    )
+    for part in draft.parts:
+        own = draft.only(part)
+        yield Step(own, part, derived, measuring=True)
+        yield from (
+            Step(own, part, (product,)) for product in draft.bands if product not in derived
+        )
+
+
+def _performed(session: Session, title: str, steps: list[Step]) -> dict[str, list[Outcome]]:
+    """By result, in the order of its steps. Small results share a task."""
+    small = [step for step in steps if step.part and step.ending]
+    size = max(1, min(len(small) // (TASKS_PER_WORKER * session.engine.workers), MOST_STEPS))
+    orders = [[step] for step in steps if not (step.part and step.ending)]
+    orders += [small[first : first + size] for first in range(0, len(small), size)]
+    answers: dict[int, list[Outcome]] = dict(session.run(title, publish, orders))
+    outcomes: dict[str, list[Outcome]] = {}
+    for position, order in enumerate(orders):
+        for step, outcome in zip(order, answers[position], strict=True):
+            outcomes.setdefault(step.draft.id, []).append(outcome)
+    return outcomes
+
+
+def _installed(outcome: Staged | S2SuperFError, store: Store, staged: str) -> Entry | S2SuperFError:
+    if isinstance(outcome, S2SuperFError):
+        return outcome
+    entry = outcome.entry
+    try:
+        store.install(staged, outcome.files, entry.id, partial(is_result_file, entry.id))
+    except DiskFullError:
+        raise
+    except S2SuperFError as error:
+        return error
+    return entry

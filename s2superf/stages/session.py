@@ -1,0 +1,51 @@
+"""What every stage works with: a plan, an engine, and the work folder as it was found."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TextIO
+
+from tqdm import tqdm
+
+from s2superf.engine.base import Answer, Engine, Kind, Order
+from s2superf.plan.layout import Plan, Tile, batches
+from s2superf.store.work import Work
+from s2superf.tasks.bursts import remove_damaged
+
+TASKS_PER_WORKER = 8  # at least, so that none stands idle for long at the end of a stage
+MOST_TILES = {"cpu": 12, "cuda": 36}  # per task
+CHECKED_AT_ONCE = 64
+
+
+class Session:
+    def __init__(
+        self, plan: Plan, engine: Engine, stored: Sequence[str], progress: TextIO | None
+    ) -> None:
+        """`stored` names the files that earlier attempts left in the work folder."""
+        self.plan, self.engine, self.progress = plan, engine, progress
+        names = [name for name in stored if name.endswith(".npz")]
+        groups = [names[n : n + CHECKED_AT_ONCE] for n in range(0, len(names), CHECKED_AT_ONCE)]
+        self.stored = set(names).difference(
+            *(gone for _, gone in engine.map(remove_damaged, groups))
+        )
+
+    def batches(self, tiles: list[Tile], kind: Kind = "other") -> list[list[Tile]]:
+        device, workers = self.engine.device if kind == "solving" else "cpu", self.engine.workers
+        tasks = workers * (TASKS_PER_WORKER if device == "cpu" else 1)
+        return list(batches(tiles, max(1, min(len(tiles) // tasks, MOST_TILES[device]))))
+
+    def run(
+        self,
+        title: str,
+        task: Callable[[Order, Work], Answer],
+        orders: Sequence[Order],
+        kind: Kind = "other",
+        at_once: int | None = None,
+    ) -> Iterator[tuple[int, Answer]]:
+        """As `Engine.map`, with a progress bar."""
+        answers = self.engine.map(task, orders, kind, at_once)
+        if self.progress is None or not orders:
+            return answers
+        # A log file wants few updates, a terminal many.
+        interval = 0.2 if self.progress.isatty() else 30
+        return iter(
+            tqdm(answers, title, len(orders), file=self.progress, mininterval=interval, unit="")
+        )

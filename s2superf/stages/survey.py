@@ -1,0 +1,130 @@
+"""Read and screen the tiles of some fields, and add up how clear each field is on each date."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from operator import or_
+
+import numpy as np
+import shapely
+
+from s2superf.aoi.marks import painted
+from s2superf.burst.dates import Coverage
+from s2superf.plan.chunks import Chunk, chunks_for
+from s2superf.plan.layout import Plan, Series, Tile
+from s2superf.sky import Sky
+from s2superf.sources.pixels import IN_FLIGHT
+from s2superf.sources.scenes import connection_limit
+from s2superf.stages.names import Names
+from s2superf.stages.session import Session
+from s2superf.store.cache import Cache
+from s2superf.tasks.read import Cut, ReadOrder, read_chunk
+from s2superf.tasks.survey import SurveyOrder, TileOrder, TileSurvey, survey_tiles
+
+
+@dataclass
+class FieldSurvey:
+    coverage: Coverage  # over all the plan's overpasses
+    pictured: Tile | None = None  # the one that holds most of it
+    unreadable: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class Survey:
+    fields: dict[int, FieldSurvey]
+    land: dict[Tile, np.ndarray]  # for each gauge, its clear land on each date of its series
+
+
+def read_tiles(session: Session, names: Names, fields: Iterable[int], cache: Cache) -> None:
+    plan = session.plan
+    orders = [
+        _read_order(chunk, cuts, plan, names, cache)
+        for chunk in chunks_for(plan.tiles_for(fields))
+        if (cuts := _missing_cuts(chunk, names, session.stored))
+    ]
+    limit = connection_limit(scene for overpass in plan.overpasses for scene in overpass.scenes)
+    for _ in session.run("Reading", read_chunk, orders, "reading", max(1, limit // IN_FLIGHT)):
+        pass
+
+
+def survey_fields(session: Session, names: Names, fields: list[int]) -> Survey:
+    plan, count = session.plan, len(session.plan.overpasses)
+    batches = session.batches(plan.tiles_for(fields))
+    orders = [_survey_order(batch, set(fields), plan, names) for batch in batches]
+    found: dict[Tile, TileSurvey] = {}
+    for position, surveys in session.run("Masking", survey_tiles, orders):
+        found.update(zip(batches[position], surveys, strict=True))
+
+    nothing = Coverage(0, np.zeros((count, len(Sky)), int))
+    own: dict[int, FieldSurvey] = {index: FieldSurvey(nothing) for index in fields}
+    most: dict[int, int] = defaultdict(int)
+    for tile in (tile for batch in batches for tile in batch):
+        for index, coverage in found[tile].coverages.items():
+            own[index].coverage += coverage.placed(tile.series.overpasses, count)
+            own[index].unreadable.update(found[tile].unreadable)
+            if coverage.ever_covered > most[index]:
+                most[index], own[index].pictured = coverage.ever_covered, tile
+    gauges = (tile for batch in batches for tile in batch if tile.gauge)
+    return Survey(own, {tile: found[tile].land for tile in gauges})
+
+
+def _missing_cuts(chunk: Chunk, names: Names, stored: set[str]) -> list[Cut]:
+    @cache
+    def places(series: Series) -> dict[int, int]:
+        own = series.sources[chunk.granule]
+        return {index: place for place, index in enumerate(series.overpasses) if index in own}
+
+    return [
+        Cut(name, tile.extent.context, chunk.granule.rows_to(tile.epsg), places(tile.series))
+        for tile, number in chunk.pieces
+        if stored.isdisjoint((names.burst(tile), name := names.piece(tile, number)))
+    ]
+
+
+def _read_order(chunk: Chunk, cuts: list[Cut], plan: Plan, names: Names, cache: Cache) -> ReadOrder:
+    granule, screening = chunk.granule, names.screening
+    vouched = (
+        n for n, marks in plan.marks_of.items() if any(m.sky == Sky.MARKED_GROUND for m in marks)
+    )
+    return ReadOrder(
+        granule.epsg,
+        chunk.box,
+        granule.box,
+        {index: granule.scenes[index] for index in sorted(chunk.overpasses)},
+        screening.bands,
+        screening.skip_unreadable,
+        frozenset(vouched),
+        cache,
+        cuts,
+    )
+
+
+def _survey_order(tiles: list[Tile], fields: set[int], plan: Plan, names: Names) -> SurveyOrder:
+    epsg, bounds = tiles[0].epsg, reduce(or_, (tile.extent.core for tile in tiles)).outline.bounds
+    orders = []
+    for tile in tiles:
+        series = tile.series.overpasses
+        marks = {
+            place: painted(plan.marks_of[index], tile.extent.context.geobox(epsg))
+            for place, index in enumerate(series)
+            if index in plan.marks_of
+        }
+        orders.append(
+            TileOrder(
+                names.burst(tile),
+                names.pieces(tile),
+                names.thumbnails(tile),
+                tile.extent,
+                tuple(plan.overpasses[index].time for index in series),
+                tuple(plan.overpasses[index].orbit for index in series),
+                marks,
+                tuple(index for index in tile.fields if index in fields),
+            )
+        )
+    shapes = {
+        index: shapely.clip_by_rect(plan.parts[index][epsg], *bounds)
+        for index in {index for order in orders for index in order.fields}
+    }
+    screening = names.screening
+    return SurveyOrder(epsg, orders, shapes, len(screening.bands), screening.cloud_mask != "none")

@@ -1,0 +1,1 @@
+"""What workers do, as plain functions from the store to the store. Each may safely run twice."""

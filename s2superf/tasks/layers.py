@@ -1,0 +1,124 @@
+"""Solve bursts into the layers of their tiles. Only workers need to import this, and torch."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from s2superf.bands import BANDS, FINE, SCALE
+from s2superf.burst.cells import grown
+from s2superf.burst.dates import by_nearness, days_of
+from s2superf.burst.stack import Burst
+from s2superf.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts
+from s2superf.grid import Box
+from s2superf.sky import Sky
+from s2superf.solve.calibration import Calibration
+from s2superf.solve.fit import Frames
+from s2superf.solve.render import Image, Recipe, Renderer, fit_tiles
+from s2superf.tasks.orders import PAPER_STEPS, Making
+
+WORTH_FITTING = 0.04  # the share of a tile's ground that a date must show
+BRIDGED = 4  # pixels from seen ground, within which a spot that is bad on every date is filled
+
+
+def lasting_ground(burst: Burst) -> np.ndarray:
+    """(date, row, column): the pixels that help to fit lasting detail.
+
+    That is stricter than showing the ground: what is new, and glimpses between clouds, count only
+    where there is nothing else.
+    """
+    ground = burst.ground
+    worthwhile = ground.sum((1, 2)) > WORTH_FITTING * burst.sky.any(0).sum()
+    lasting = ground & (burst.sky != Sky.NEW_GROUND) & worthwhile[:, None, None]
+    return np.asarray(lasting | (ground & ~lasting.any(0)))
+
+
+def as_frames(burst: Burst, pixels: np.ndarray, dates: Sequence[int], device: str) -> Frames:
+    """The solver's input. A missing value is zeroed as well as its weight, since NaN x 0 is NaN."""
+    weights = pixels[list(dates), None]
+    values = np.nan_to_num(burst.frames[list(dates), : len(FINE)]) * weights
+    return Frames(
+        torch.from_numpy(values).to(device),
+        torch.from_numpy(weights).to(device, torch.float32),
+        tuple(burst.orbits[date] for date in dates),
+        tuple(np.array(days_of(burst.dates))[list(dates)].tolist()),
+    )
+
+
+def lasting_frames(burst: Burst, device: str) -> tuple[Frames, list[int]]:
+    """The dates that help to fit lasting detail, and their positions in the burst."""
+    lasting = lasting_ground(burst)
+    dates = np.flatnonzero(lasting.any((1, 2))).tolist()
+    return as_frames(burst, lasting, dates, device), dates
+
+
+def solve_layers(
+    bursts: Sequence[Burst],
+    kept: Sequence[Box],
+    shown: Sequence[Sequence[int]],
+    making: Making,
+    calibration: Calibration,
+    device: str,
+) -> Iterator[tuple[int, int, dict[str, np.ndarray]]]:
+    """(position in the batch, date, layers over `kept`) for each tile's `shown` dates."""
+    blur = tuple(BANDS[band].blur for band in making.bands[len(FINE) :])
+    lasting = [lasting_ground(burst) for burst in bursts]
+    fitted = np.any([pixels.any((1, 2)) for pixels in lasting], axis=0)
+    dates = sorted({*np.flatnonzero(fitted).tolist(), *(date for tile in shown for date in tile)})
+    times = [bursts[0].dates[date] for date in dates]
+    tiles = [as_frames(*tile, dates, device) for tile in zip(bursts, lasting, strict=True)]
+    recipe = Recipe(
+        making.scale,
+        making.method,
+        making.steps or PAPER_STEPS,
+        blur,
+        making.uncertainty,
+        calibration=calibration,
+    )
+    fits = fit_tiles(tiles, recipe, base=dates.index(shown[0][-1]))
+
+    for position, (burst, fit) in enumerate(zip(bursts, fits, strict=True)):
+        coarse = torch.from_numpy(burst.frames[dates, len(FINE) :]).to(device) if blur else None
+        renderer = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe, coarse)
+        unaligned = [not lasting[position][date].any() for date in dates]
+        for date in shown[position]:
+            own, *others = by_nearness(times, dates.index(date))
+            preference = [own, *sorted(others, key=unaligned.__getitem__)]
+            image = renderer.image(torch.tensor(preference, device=device))
+            yield position, date, _layers(burst, image, dates, date, kept[position], making)
+
+
+def _layers(
+    burst: Burst, image: Image, dates: list[int], date: int, kept: Box, making: Making
+) -> dict[str, np.ndarray]:
+    """Whole numbers (band, row, column), with 0 for no data. `dates` are the ones solved."""
+    small, large = (kept.within(burst.grid, scale) for scale in (1, making.scale))
+    ground = burst.ground
+    own, ground = ground[date], ground[dates]
+    seen = ground.max(0)
+    bridged = (burst.sky == Sky.BAD_PIXEL).any(0) & grown(seen, BRIDGED)
+    fill = making.cloudy_parts == "fill"
+    origin = np.select(
+        [own, seen & fill, bridged & fill],
+        [Origin.OWN, Origin.OTHER_OVERPASS, Origin.SURROUNDINGS],
+    )[small]
+    observed = (origin == Origin.OWN) | (origin == Origin.OTHER_OVERPASS)
+    stamps = [(day_number(time.date()), minute_number(time)) for time in burst.dates]
+    day, minute = np.array(stamps)[dates].T[:, image.source[small].cpu().numpy()] * observed
+    haze = np.rint(burst.haze[date][small].astype(np.float32).clip(0) / SCALE)
+    valid = np.where(origin > 0, 1, np.nan).astype(np.float32)
+    valid_large = valid.repeat(making.scale, 0).repeat(making.scale, 1)
+    layers = {
+        "reflectance": to_counts(image.reflectance[:, *large].cpu().numpy() * valid_large),
+        "original": to_counts(burst.frames[date, :, *small]),
+        "observed": to_counts(image.observed[:, *small].cpu().numpy() * valid),
+        "quality": np.array([ground.sum(0)[small] * observed, day], np.uint16),
+        "origin": np.array([origin, day, minute, haze], np.uint16),
+        "error": to_counts(image.error[None, *small].cpu().numpy() * valid * ERROR_GAIN, offset=0),
+    }
+    if image.deviation is not None:
+        spread = image.deviation[:, *large].cpu().numpy() * valid_large
+        layers["uncertainty"] = to_counts(spread, offset=0)
+    if making.write_masks:
+        layers["masks"] = burst.sky[:, *small]
+    return layers

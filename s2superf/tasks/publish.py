@@ -1,0 +1,122 @@
+"""Write results into the work folder, from where the client moves each into the output."""
+
+import json
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import NamedTuple
+
+import rasterio
+from rasterio._err import CPLE_BaseError
+from rasterio.errors import NotGeoreferencedWarning, RasterioError
+
+from s2superf.errors import DiskFullError, S2SuperFError, TransientError, as_failure
+from s2superf.export.companions import companions
+from s2superf.export.draft import Draft, Part
+from s2superf.export.index import json_bytes
+from s2superf.export.items import Entry, Provenance, item_document
+from s2superf.export.rasters import to_cog, write_rasters
+from s2superf.export.statistics import Statistics
+from s2superf.export.stitch import Stitcher, on_dates
+from s2superf.store.work import Work
+
+GDAL_OPTIONS = {
+    "GDAL_CACHEMAX": 64 << 20,
+    "GDAL_PAM_ENABLED": "NO",
+    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
+    "COG_TMP_COMPRESSION": "NONE",
+}
+TILES_IN_MEMORY = 12  # files of layers, which the next block or field will mostly want again
+
+
+class Ending(NamedTuple):
+    provenance: Provenance
+    thumbnails: tuple[str, str]  # a file in the work folder, and an array in it
+    statistics: Statistics | None = None  # of the parts that other steps wrote
+
+
+class Step(NamedTuple):
+    """A small result is one step. A large one has many that write, and then one that ends it."""
+
+    draft: Draft
+    part: Part | None = None
+    products: tuple[str, ...] = ()
+    measuring: bool = False
+    ending: Ending | None = None
+
+
+class Staged(NamedTuple):
+    entry: Entry
+    files: list[str]  # the item comes last
+
+
+Outcome = Staged | Statistics | S2SuperFError | None
+
+
+def publish(steps: list[Step], work: Work) -> list[Outcome]:
+    """A result that fails ends no other."""
+    load = lru_cache(TILES_IN_MEMORY)(work.load)
+    outcomes: list[Outcome] = []
+    for step in steps:
+        try:
+            with _writing(step.draft.id):
+                outcomes.append(_perform(step, Stitcher(step.draft.mosaic, load), work))
+        except DiskFullError:
+            raise
+        except Exception as error:
+            outcomes.append(as_failure(error))
+    return outcomes
+
+
+def _perform(step: Step, stitcher: Stitcher, work: Work) -> Outcome:
+    statistics = _write_part(step, step.part, stitcher, work) if step.part else None
+    if not step.ending:
+        return statistics
+    draft, (provenance, (file, key), others) = step.draft, step.ending
+    statistics = statistics or others
+    assert statistics
+    pictures = work.load(file)
+    thumbnails = on_dates(pictures[key], pictures["times"], draft.mosaic.times)
+    files = companions(draft, provenance, statistics, stitcher, thumbnails)
+    document = item_document(draft, provenance, statistics, list(files))
+    files[f"{draft.id}.json"] = content = json_bytes(document)
+    for name, data in files.items():
+        work.files.write(work.path(f"{draft.staging}/{name}"), data)
+    rasters = [draft.file(product, part) for product in draft.bands for part in draft.parts]
+    return Staged(Entry(json.loads(content)), [*rasters, *files])
+
+
+def _write_part(step: Step, part: Part, stitcher: Stitcher, work: Work) -> Statistics | None:
+    """Rasters that an earlier attempt finished are not written again."""
+    draft = step.draft
+    names = {product: f"{draft.staging}/{draft.file(product, part)}" for product in step.products}
+    names = {product: name for product, name in names.items() if not work.has(name)}
+    statistics = Statistics(draft.time) if step.measuring else None
+    if not (names or statistics):
+        return None
+    with work.files.scratch(work.folder) as folder:
+        grid, plain = draft.grid_of(part), {name: folder / f"{name}.partial" for name in names}
+        observers = [statistics.add] if statistics else []
+        write_rasters(stitcher, grid, draft.outline, plain, draft.bands, draft.tags, observers)
+        for product, name in names.items():
+            cog = folder / f"{product}.tif"
+            to_cog(plain[product], cog, product, stitcher.scale * max(grid.shape))
+            work.files.put(cog, work.path(name))
+    return statistics
+
+
+@contextmanager
+def _writing(result: str) -> Iterator[None]:
+    """GDAL does not say why a write failed."""
+    try:
+        with (
+            rasterio.Env(**GDAL_OPTIONS),
+            warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
+        ):
+            yield
+    except (RasterioError, CPLE_BaseError) as error:
+        raise TransientError(
+            f"cannot write the rasters of {result} ({error.__cause__ or error}); "
+            "check the disk space, then run the same command to resume"
+        ) from None
