@@ -1,5 +1,7 @@
 """The command line: a thin shell over the Python API."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -142,6 +144,9 @@ def _where(result: "Result") -> list[str]:
 
 
 def main() -> None:
+    # Collecting among the objects that imports leave would take a second, at the start and the end.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks ² must not stop a run
     # It logs tracebacks from its own thread even after we have reported a lost scheduler.

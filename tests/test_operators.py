@@ -110,13 +110,9 @@ def test_tiles_divide_any_area_and_stitch_back_exactly(seed):
     for extent in extents:
         assert max(extent.core.shape) <= size
         assert all(np.array(extent.window.shape) >= np.minimum(data.shape, (NARROWEST + 40) // 2))
-        assert extent.window & extent.core.padded(HALO) == extent.core.padded(HALO) & data.snapped(
-            2
-        )
-        assert (
-            extent.context.snapped(2) == extent.context
-            and extent.window.snapped(2) == extent.window
-        )
+        needed = extent.core.padded(HALO) & data
+        assert extent.window & needed == needed
+        assert not np.any(np.array([*extent.context.shape, *extent.window.shape]) % 2)
 
     world = area.padded(100)
     image = rng.integers(1, 60000, (2, *np.multiply(world.shape, scale)), np.uint16)

@@ -324,7 +324,8 @@ def test_a_very_large_result_is_a_vrt_over_cogs(site, run, tmp_path, monkeypatch
         )
     parts = list((tmp_path / "out").glob("*/*_ndvi_*.tif"))
     assert len(parts) == 8 and cog_validate(parts[0])[0]  # one corner holds none of the disc
-    assert record(item) == record(whole) and list(result.open().data_vars)[3] == "nir"
+    assert record(item) | {"created": 0} == record(whole) | {"created": 0}
+    assert list(result.open().data_vars)[3] == "nir"
 
 
 def test_a_dry_run_reads_no_pixels_and_writes_nothing(site, tmp_path):

@@ -32,12 +32,9 @@ def mean_around(image: np.ndarray, known: np.ndarray, side: int = WIDE) -> np.nd
 
 def grown(mask: np.ndarray, steps: int) -> np.ndarray:
     """By that many cells in every direction."""
-    mask = mask.copy()
-    for _ in range(steps):
-        for view in (mask, mask.swapaxes(-1, -2)):
-            view[..., 1:] |= view[..., :-1].copy()
-            view[..., :-1] |= view[..., 1:].copy()
-    return mask
+    planes = np.ascontiguousarray(mask, bool).view(np.uint8).reshape(-1, *mask.shape[-2:])
+    square = np.ones((2 * steps + 1,) * 2, np.uint8)
+    return np.reshape([cv2.dilate(plane, square) for plane in planes], mask.shape).view(bool)
 
 
 def cores(mask: np.ndarray) -> np.ndarray:

@@ -38,8 +38,8 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, top_pad, mmap_threshold, arena_max = -1, -2, -3, -8
         wanted = {
-            trim_threshold: 256 << 20,
-            top_pad: 64 << 20,
+            trim_threshold: 128 << 20,
+            top_pad: 32 << 20,
             mmap_threshold: 32 << 20,
             arena_max: 1,
         }

@@ -45,7 +45,7 @@ def _quiet(name: str) -> Iterator[None]:
     """Faults reach the user as one line of ours, not as dask's tracebacks."""
     logger = logging.getLogger(name)
     level = logger.level
-    logger.setLevel(logging.CRITICAL)
+    logger.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:

@@ -1,5 +1,6 @@
 """Small jobs run in this process, which spares them the start of a cluster."""
 
+import importlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -23,7 +24,9 @@ class Threads:
         at_once: int | None = None,
     ) -> Iterator[tuple[int, Answer]]:
         if kind == "reading":  # has threads of its own, and here Ctrl-C can break off a download
-            yield from enumerate(task(order, self.work) for order in orders)
+            with ThreadPoolExecutor(1) as meanwhile:
+                meanwhile.submit(importlib.import_module, "torch")
+                yield from enumerate(task(order, self.work) for order in orders)
             return
         with ExitStack() as stack:
             # Libraries silence their own warnings in ways that are not safe from several threads.

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from s2superf.solve.filters import Shape, local_mean, positions, shape_of, smooth
+from s2superf.solve.filters import Shape, local_mean, pooled, positions, shape_of, smooth
 
 # Prior standard deviations of the shift (pixels) and of the linear terms. They only decide
 # where the ground has too little texture to.
@@ -77,10 +77,15 @@ def centred(affine: Tensor, variances: Tensor) -> Tensor:
 def register(values: Tensor, weights: Tensor) -> Tensor:
     """First affines (date, 2, 3), from frequencies too low to be aliased. Good to 2 pixels."""
     brightness = (values.clamp_min(0) + 0.01).log().mean(1, keepdim=True)
-    basis = affine_basis(shape_of(values), values.device)
     affine = values.new_zeros(len(values), 2, 3)
-    for sigma, steps in ((2.0, 2), (1.0, 3)):
-        texture = local_mean(brightness, sigma, weights) - local_mean(brightness, 3, weights)
+    # On cells of 2 x 2 pixels, which hold those frequencies at a quarter of the cost.
+    brightness, weights = pooled(brightness * weights, 2), pooled(weights, 2)
+    brightness, basis = (
+        brightness / (weights + 1e-6),
+        affine_basis(shape_of(weights), values.device),
+    )
+    for sigma, steps in ((1.0, 2), (0.6, 2)):
+        texture = local_mean(brightness, sigma, weights) - local_mean(brightness, 1.5, weights)
         inside = smooth(weights, sigma) ** 8
         # Neighbouring residuals are alike after smoothing, so only some count as evidence.
         independent = 1 / (12 * sigma**2)
@@ -91,10 +96,10 @@ def register(values: Tensor, weights: Tensor) -> Tensor:
             residuals = aligned / gain.clamp(0.3, 3) - mean
             squares = residuals.square()
             typical = _total(squares * inside) / (_total(inside) + 1e-6) + 1e-8
-            precision = independent * inside / (0.5 * typical + 0.5 * smooth(squares, 2))
+            precision = independent * inside / (0.5 * typical + 0.5 * smooth(squares, 1))
             slopes = torch.complex(*torch.gradient(mean, dim=(-2, -1)))
             affine = centred(*gauss_newton(affine, slopes, residuals, precision, basis))
-    return affine
+    return torch.cat([2 * affine[:, :, :1], affine[:, :, 1:]], 2)
 
 
 def _total(image: Tensor) -> Tensor:

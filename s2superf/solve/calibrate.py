@@ -1,7 +1,8 @@
 """Measure a site's noise and texture, and find each orbit's detector lattice."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from s2superf.solve.calibration import USUAL_NOISE, Calibration
 from s2superf.solve.filters import frequencies, local_mean, pooled, shape_of
 from s2superf.solve.fit import Frames
 from s2superf.solve.lattice import best_lattice, peak_heights, unknown_lattice
-from s2superf.solve.likelihood import CHANGE_BLUR, Likelihood
+from s2superf.solve.likelihood import CHANGE_BLUR, Likelihood, passband
 from s2superf.solve.prior import texture_covariance
 from s2superf.solve.stacking import aligned_mean, stacked
 
@@ -24,35 +25,46 @@ FEWEST_CELLS = 20
 LAND = 0.1  # NIR reflectance; noise grows with the light, so water would understate it
 
 
-def calibrate(tiles: Iterable[Frames]) -> Calibration:
-    """From separate tiles. In much under 160 pixels a side, lattices are often missed."""
-    heights: dict[int, list[Tensor]] = defaultdict(list)
-    cells, textures, amounts = [], [], []
-    for frames in tiles:
-        if len(frames.values) < 2:
-            continue
-        shifts = align.register(frames.values, frames.weights)[:, :, 0]
-        values, weights, aligned = stacked(frames.values, frames.weights, shifts)
-        reference = aligned_mean(aligned, weights)
-        likelihood = Likelihood(reference, USUAL_NOISE)
-        residuals = likelihood.residuals(aligned, reference, weights)
-        cells.append(_noise_cells(values, weights, likelihood))
-        textures.append(texture_covariance(reference, weights.amax(0)))
-        amounts.append(weights.amax(0).sum())
-        precision = likelihood.precision(residuals, weights)
-        evidence = residuals * precision.pixels * precision.typical.sqrt()
-        for orbit in set(frames.orbits):
-            own = [date for date, label in enumerate(frames.orbits) if label == orbit]
-            heights[orbit].append(peak_heights(evidence[own], reference))
+class Evidence(NamedTuple):
+    """Of one tile."""
 
-    lattices = {}
-    for orbit, tables in heights.items():
-        found = best_lattice(_pooled_heights(torch.stack(tables)))
-        lattices[orbit] = [*found.vectors.tolist(), found.confidence.tolist()]
-    if not cells:
+    heights: dict[int, Tensor]  # by orbit, as `peak_heights` gives them
+    cells: Tensor  # as `_noise_cells` gives them
+    texture: Tensor  # (band, band)
+    pixels: float
+
+
+def calibrate(tiles: Iterable[Frames], threads: int = 1) -> Calibration:
+    """From separate tiles. In much under 160 pixels a side, lattices are often missed."""
+    with ThreadPoolExecutor(threads) as pool:
+        found = list(pool.map(_evidence, (frames for frames in tiles if len(frames.values) > 1)))
+    if not found:
         return Calibration()
-    texture = torch.tensordot(torch.stack(amounts) / sum(amounts), torch.stack(textures), 1)
-    return Calibration(_noise(torch.cat(cells)), lattices, texture.tolist())
+    lattices = {}
+    for orbit in sorted({orbit for tile in found for orbit in tile.heights}):
+        tables = [tile.heights[orbit] for tile in found if orbit in tile.heights]
+        lattices[orbit] = best_lattice(_pooled_heights(torch.stack(tables))).tolist()
+    pixels = sum(tile.pixels for tile in found) + 1
+    texture = torch.stack([tile.texture * (tile.pixels / pixels) for tile in found]).sum(0)
+    return Calibration(
+        _noise(torch.cat([tile.cells for tile in found])), lattices, texture.tolist()
+    )
+
+
+def _evidence(frames: Frames) -> Evidence:
+    shifts = align.register(frames.values, frames.weights)[:, :, 0]
+    values, weights, aligned = stacked(frames.values, frames.weights, shifts)
+    reference, seen = aligned_mean(aligned, weights), weights.amax(0)
+    likelihood = Likelihood(reference, USUAL_NOISE)
+    residuals = likelihood.residuals(aligned, reference, weights)
+    precision = likelihood.precision(residuals, weights)
+    residuals = residuals * precision.pixels * precision.typical.sqrt()
+    heights = {
+        orbit: peak_heights(residuals[[label == orbit for label in frames.orbits]], reference)
+        for orbit in set(frames.orbits)
+    }
+    cells = _noise_cells(values, weights, likelihood)
+    return Evidence(heights, cells, texture_covariance(reference, seen), float(seen.sum()))
 
 
 def _pooled_heights(tables: Tensor) -> Tensor:
@@ -67,7 +79,7 @@ def _noise_cells(values: Tensor, weights: Tensor, likelihood: Likelihood) -> Ten
     reference = aligned_mean(values, weights)
     residuals = likelihood.residuals(values, reference, weights)
     grid = frequencies(shape_of(reference), 1, reference.device)
-    passed = likelihood.passband(grid) * unknown_lattice(grid.device).interpolator(grid)
+    passed = passband(grid) * unknown_lattice(grid.device).interpolator(grid)
     dates = weights.sum(0)
     variances = pooled(residuals.square() * dates / (dates - 1).clamp_min(1), CELL)
     texture = pooled((reference - local_mean(reference, CHANGE_BLUR)).square().sum(0), CELL)

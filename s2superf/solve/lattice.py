@@ -36,11 +36,13 @@ CELL = 4  # phases are estimated on cells of this many pixels
 # Gaussian windows (along track, across track) in pixels. The satellite's roll makes the
 # across-track phase sway quickly from one scan line to the next.
 WINDOWS = ((12, 12), (4, 16))
+Vectors = tuple[tuple[float, ...], ...]
 
 
 class Lattice(NamedTuple):
     vectors: Tensor  # (along or across track, 2) in cycles per pixel
     confidence: Tensor  # (2,) from 0 to 1; at 0 that vector is a guess, not a finding
+    numbers: Vectors  # the vectors on the host, where they can name what is cached
 
     def interpolator(self, frequency: Tensor) -> Tensor:
         """Transfer function of the quintic spline that carries the samples onto the map."""
@@ -57,15 +59,18 @@ def lattice_vectors(turn: Tensor, density: Tensor) -> Tensor:
 
 
 def unknown_lattice(device: torch.device) -> Lattice:
-    one = torch.ones((), device=device)
-    return Lattice(lattice_vectors(0.25 * one, 0.96 * one), one.new_zeros(2))
+    vectors = lattice_vectors(torch.tensor(0.25), torch.tensor(0.96))
+    return _lattice([*vectors.tolist(), [0.0, 0.0]], device)
 
 
 def lattice_of(calibration: Calibration, orbit: int, device: torch.device) -> Lattice:
-    if orbit not in calibration.lattices:
-        return unknown_lattice(device)
-    numbers = torch.tensor(calibration.lattices[orbit]).to(device, non_blocking=True)
-    return Lattice(numbers[:2], numbers[2])
+    known = calibration.lattices.get(orbit)
+    return _lattice(known, device) if known else unknown_lattice(device)
+
+
+def _lattice(rows: list[list[float]], device: torch.device) -> Lattice:
+    numbers = torch.tensor(rows).to(device, non_blocking=True)
+    return Lattice(numbers[:2], numbers[2], tuple(map(tuple, rows[:2])))
 
 
 def peak_heights(residuals: Tensor, reference: Tensor) -> Tensor:
@@ -94,8 +99,8 @@ def _candidates(device: torch.device) -> Tensor:
     return lattice_vectors(turns[:, None], torch.linspace(*DENSITIES, 29, device=device))
 
 
-def best_lattice(scores: Tensor) -> Lattice:
-    """The nearly perpendicular pair with the highest `peak_heights`."""
+def best_lattice(scores: Tensor) -> Tensor:
+    """The nearly perpendicular pair with the highest `peak_heights`, as `Calibration` holds it."""
     device = scores.device
     candidates = _candidates(device)
     heights, densities = scores.max(2)
@@ -113,7 +118,7 @@ def best_lattice(scores: Tensor) -> Lattice:
         1 - 2 * torch.arange(2, device=device)
     )
     guess = torch.where(confidence.flip(0) > 0, turned, unknown_lattice(device).vectors)
-    return Lattice(torch.where(confidence > 0, found, guess), confidence[:, 0])
+    return torch.cat([torch.where(confidence > 0, found, guess), confidence.T])
 
 
 def _rising(height: Tensor, span: tuple[float, float]) -> Tensor:

@@ -42,11 +42,6 @@ class Likelihood:
         least = NOISE_LEFT**2 * sum(band**2 for band in noise) / len(noise)
         self.floor = least + UNSTEADY_TEXTURE**2 * smooth(texture, 2)
 
-    def passband(self, frequency: Tensor) -> Tensor:
-        """What `residuals` keeps of a small error at these frequencies, once they are aliased."""
-        whitening = 1 - WHITENING * smoothing(frequency, WHITENING_BLUR)
-        return whitening * (1 - smoothing(frequency, self.change_blur))
-
     def residuals(self, values: Tensor, predicted: Tensor, weights: Tensor) -> Tensor:
         """Frames minus their prediction, without each date's gain, and whitened."""
         values, predicted = ((image + DARK).clamp_min(DARK / 4) for image in (values, predicted))
@@ -72,6 +67,12 @@ class Likelihood:
             return Precision(weights / typical, bands, typical)
         shrunk = (variance + self.floor + SHRINKAGE * typical) / (1 + SHRINKAGE)
         return Precision(weights / shrunk, bands, typical)
+
+
+def passband(frequency: Tensor, change_blur: float = CHANGE_BLUR) -> Tensor:
+    """What a residual keeps of a small error at these frequencies, once they are aliased."""
+    whitening = 1 - WHITENING * smoothing(frequency, WHITENING_BLUR)
+    return whitening * (1 - smoothing(frequency, change_blur))
 
 
 def _whitened(image: Tensor) -> Tensor:

@@ -6,16 +6,57 @@ aliases, each times its local phase.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from s2superf.solve.filters import TAU, frequencies, local_mean, reflected, shape_of
-from s2superf.solve.lattice import Lattice, PhaseTracker
-from s2superf.solve.likelihood import Likelihood
+from s2superf.solve.filters import TAU, Shape, frequencies, local_mean, reflected, shape_of
+from s2superf.solve.lattice import Lattice, PhaseTracker, Vectors
+from s2superf.solve.likelihood import Likelihood, passband
 from s2superf.solve.sensor import Sampler, from_blocks, to_blocks
 
 CPU_DATES_AT_ONCE = 2  # their parts stay in the processor's cache
+
+
+class Filters(NamedTuple):
+    """As `to_blocks` arranges them, except `trust`."""
+
+    fitting: Tensor
+    predicting: Tensor
+    projecting: Tensor
+    trust: Tensor  # how strongly a frame constrains each frequency of the blurred field
+
+
+@lru_cache(4)
+def _filters(
+    vectors: Vectors | None, shape: Shape, factor: int, change_blur: float, device: torch.device
+) -> Filters:
+    """Most tiles of a site share them."""
+    grid = frequencies(shape, factor, device)
+    moved, parts = [grid], torch.ones_like(grid[:1])
+    if vectors:
+        lattice = Lattice(
+            torch.tensor(vectors).to(device, non_blocking=True), grid.new_ones(2), vectors
+        )
+        along, across = lattice.vectors[..., None, None]
+        moved += [grid + k for k in (along, across, along + across, along - across)]
+        parts = torch.stack(list(map(lattice.interpolator, moved)))
+    whitened = parts * torch.stack([passband(f, change_blur) for f in moved])
+    slope = TAU * (1j * grid[0] - grid[1])
+
+    def with_slope(plain: Tensor, rest: Tensor) -> Tensor:
+        filters = torch.cat([plain[:1] + 0j, rest[:1] * slope, rest[1:] + 0j])
+        return to_blocks(filters[:, None], factor)
+
+    aliases = whitened[1:].square().sum(0)
+    return Filters(
+        with_slope(parts, whitened),
+        with_slope(parts, parts),
+        to_blocks(whitened[:, None] + 0j, factor),
+        whitened[0].square() + aliases + reflected(aliases),
+    )
 
 
 class Orbit:
@@ -32,27 +73,13 @@ class Orbit:
         self.tracker = PhaseTracker(lattice, self.shape) if lattice else None
         # Per date, 1 and then twice the four phases: each alias stands for its mirror image too.
         self.multipliers: dict[int, Tensor] = {}  # by each group's first date
-
-        grid = frequencies(self.shape, factor, values.device)
-        moved = [grid]
-        if lattice:
-            along, across = lattice.vectors[..., None, None]
-            moved += [grid + k for k in (along, across, along + across, along - across)]
-        parts = torch.stack(
-            [lattice.interpolator(f) if lattice else torch.ones_like(f[0]) for f in moved]
+        self.fitting, self.predicting, self.projecting, self.trust = _filters(
+            lattice.numbers if lattice else None,
+            self.shape,
+            factor,
+            likelihood.change_blur,
+            values.device,
         )
-        whitened = parts * torch.stack([likelihood.passband(f) for f in moved])
-        slope = TAU * (1j * grid[0] - grid[1])
-
-        def with_slope(plain: Tensor, rest: Tensor) -> Tensor:
-            filters = torch.cat([plain[:1] + 0j, rest[:1] * slope, rest[1:] + 0j])
-            return to_blocks(filters[:, None], factor)
-
-        self.fitting, self.predicting = with_slope(parts, whitened), with_slope(parts, parts)
-        self.projecting = to_blocks(whitened[:, None] + 0j, factor)
-        aliases = whitened[1:].square().sum(0)
-        # How strongly a frame constrains each frequency of the blurred field.
-        self.trust = whitened[0].square() + aliases + reflected(aliases)
 
     def compare(
         self, blurred: Tensor, shifts: Tensor, warps: Tensor, aliases: int

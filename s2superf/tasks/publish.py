@@ -22,12 +22,12 @@ from s2superf.export.stitch import Stitcher, on_dates
 from s2superf.store.work import Work
 
 GDAL_OPTIONS = {
-    "GDAL_CACHEMAX": 64 << 20,
+    "GDAL_CACHEMAX": 32 << 20,
     "GDAL_PAM_ENABLED": "NO",
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "COG_TMP_COMPRESSION": "NONE",
 }
-TILES_IN_MEMORY = 12  # files of layers, which the next block or field will mostly want again
+TILES_IN_MEMORY = 9  # files of layers, which the next block or field will mostly want again
 
 
 class Ending(NamedTuple):

@@ -24,7 +24,7 @@ def calibrate_site(bursts: list[str], work: Work) -> Calibration:
 
     torch.set_num_threads(1)
     tiles = (lasting_frames(load_burst(work, name), "cpu") for name in bursts)
-    return calibrate(frames for frames, dates in tiles if dates)
+    return calibrate((frames for frames, _ in tiles), threads=2)  # the other workers wait for it
 
 
 def solve_tiles(order: SolveOrder, work: Work) -> None:
