@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-# The tested release. For another: make demo TORCH='torch==2.11.0'
-TORCH ?= torch==2.13.0
+# The tested release. For another: make demo TORCH=2.11.0
+TORCH ?= 2.13.0
 
 .PHONY: demo test lint install
 
@@ -20,6 +20,6 @@ install: $(VENV)/.installed
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install --quiet $(TORCH)
+	sh docker/install-torch.sh $(VENV)/bin/python $(TORCH)
 	$(VENV)/bin/pip install --quiet --editable '.[dev]'
 	touch $@

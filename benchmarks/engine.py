@@ -137,7 +137,12 @@ class EngineBench(Bench):
                 classes = np.zeros((len(tile.times), len(Sky)), int)
                 classes[:, Sky.GROUND] = tile.extent.core.area
                 coverage = Coverage(tile.extent.core.area, classes)
-                return TileSurvey(dict.fromkeys(tile.fields, coverage), classes[:, Sky.GROUND], ())
+                return TileSurvey(
+                    dict.fromkeys(tile.fields, coverage),
+                    classes[:, Sky.GROUND],
+                    (),
+                    np.full((len(classes), 4, 3), 0.2),
+                )
 
             return list(map(surveyed, order.tiles))
 

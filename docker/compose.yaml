@@ -1,9 +1,9 @@
 # From this folder: mkdir data, put jobs.yaml with `scheduler: tcp://scheduler:8786` and its AOIs
-# there, make it writable for user 1000, then: docker compose run --rm job
+# there, make it writable for user 1000, then: docker compose build && docker compose run --rm job
 # No port is published, since whoever reaches a dask scheduler can run code on its workers.
 x-s2superf: &s2superf
   image: s2superf:cuda
-  build: { context: .., dockerfile: docker/Dockerfile.cuda }
+  pull_policy: never
   init: true
   environment: { XDG_CACHE_HOME: /data/cache }
   volumes: ["./data:/data"]
@@ -17,6 +17,8 @@ x-worker: &worker
 services:
   scheduler:
     <<: *s2superf
+    # The others use the image that this one builds.
+    build: { context: .., dockerfile: docker/Dockerfile.cuda }
     command: [dask, scheduler, --no-dashboard]
 
   # One worker for each GPU.

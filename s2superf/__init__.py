@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from s2superf.api import dry_run, evaluate, superresolve
+    from s2superf.api import dry_run, evaluate, superresolve, superresolve_photos
     from s2superf.errors import NoImageryError, S2SuperFError, TransientError, UsageError
     from s2superf.settings import Settings
     from s2superf.workflows.arrays import superresolve_stack
@@ -26,6 +26,7 @@ __all__ = [
     "evaluate",
     "run_batch",
     "superresolve",
+    "superresolve_photos",
     "superresolve_stack",
 ]
 _MODULES = {

@@ -1,12 +1,14 @@
 """The Python API. Keywords are the fields of `Settings`, and mean what the command's options do."""
 
+import os
 from typing import TYPE_CHECKING, Any, TextIO
 
-from s2superf.settings import Settings
+from s2superf.settings import BurstSettings, Settings
 
 if TYPE_CHECKING:
     from s2superf.workflows.estimate import Estimate
     from s2superf.workflows.evaluation import Evaluation
+    from s2superf.workflows.photos import BurstResult
     from s2superf.workflows.result import Result
 
 
@@ -28,6 +30,17 @@ def dry_run(aoi: Any = None, **settings: Any) -> "Estimate":
     from s2superf.workflows.estimate import estimate
 
     return estimate(checked)
+
+
+def superresolve_photos(
+    photos: Any, *, progress: TextIO | None = None, **settings: Any
+) -> "BurstResult":
+    """Write one sharp image from a hand-held camera's burst: paths of photos, or of a folder."""
+    paths = [photos] if isinstance(photos, str | os.PathLike) else photos
+    checked = BurstSettings.of(photos=paths, **settings)
+    from s2superf.workflows.photos import sharpen_burst
+
+    return sharpen_burst(checked, progress)
 
 
 def evaluate(

@@ -7,13 +7,14 @@ import logging
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 import click
 
 import s2superf
 from s2superf.console import console
-from s2superf.settings import Settings
+from s2superf.settings import BurstSettings, Settings, Validated
 
 if TYPE_CHECKING:
     from s2superf.workflows.result import Result
@@ -22,17 +23,31 @@ Command = Callable[..., None]
 PLACEHOLDERS = {
     "FILE": ("aoi", "mark_cloud", "mark_ground", "cache"),
     "W,S,E,N": ("bbox",),
+    "SQL": ("where",),
     "CRS": ("aoi_crs", "crs"),
     "YYYY-MM-DD": ("start", "end", "date"),
-    "N": ("buffer", "months", "scale", "steps", "tile_size", "workers", "cluster_wait", "cache_gb"),
-    "LIST": ("bands", "products", "exclude_dates"),
+    "N": (
+        "buffer",
+        "months",
+        "scale",
+        "steps",
+        "tile_size",
+        "workers",
+        "cluster_wait",
+        "cache_gb",
+        "offset",
+        "blur",
+    ),
+    "LIST": ("bands", "products", "exclude_dates", "band_order"),
     "ADDRESS": ("catalog", "l1c_catalog", "output", "scheduler"),
 }
 
 
-def settings_options(command: Command) -> Command:
+def settings_options(command: Command, model: type[Validated] = Settings) -> Command:
     """One option per setting. Values pass as typed, and `Settings` alone validates them."""
-    for name, field in reversed(Settings.model_fields.items()):
+    for name, field in reversed(model.model_fields.items()):
+        if field.is_required():  # an argument
+            continue
         flag, text = f"--{name.replace('_', '-')}", field.description or ""
         if field.annotation is bool:
             command = click.option(flag, is_flag=True, default=None, help=text)(command)
@@ -118,6 +133,19 @@ def batch(job_file: str, check: bool, as_json: bool, log_format: str) -> None:
         done = sum(job.exit_code == 0 for job in result.jobs.values())
         out.finish(
             [f"{done} of {len(result.jobs)} job(s) succeeded"], result.summary(), result.exit_code
+        )
+
+
+@commands.command()
+@click.argument("photos", nargs=-1, required=True)
+@partial(settings_options, model=BurstSettings)
+@output_options
+def burst(photos: tuple[str, ...], as_json: bool, log_format: str, **options: Any) -> None:
+    """Make one sharp image from a hand-held camera's photos."""
+    with console(as_json, log_format == "json") as out:
+        result = s2superf.superresolve_photos(photos, **given(options), progress=out.progress)
+        out.finish(
+            [f"Image: {result.output}, {result.width} x {result.height} pixels"], asdict(result)
         )
 
 

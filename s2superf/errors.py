@@ -48,6 +48,10 @@ class DiskFullError(TransientError):
 class BusyError(TransientError):
     """Another run holds the output."""
 
+    @classmethod
+    def at(cls, location: str) -> "BusyError":
+        return cls(f"another run is writing to {location}; wait for it, or choose another --output")
+
 
 class Stopped(BaseException):
     """A signal asked the run to end. Like KeyboardInterrupt, it passes `except Exception`."""

@@ -4,6 +4,7 @@ import dataclasses
 import datetime as dt
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -46,21 +47,36 @@ Day = Annotated[dt.date | None, BeforeValidator(_day)]
 Text = Annotated[str | None, BeforeValidator(_text)]
 
 
-class Settings(BaseModel):
-    """Each field is also a command-line option, with dashes for underscores, and a job-file key."""
-
+class Validated(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    aoi: Any = Field(
-        None, description="The area: a GeoJSON, GeoPackage, Shapefile, KML, KMZ or zip file."
-    )
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Validate, and name the first setting at fault in one line."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                reason = "there is no such setting"
+            where = f"{first['loc'][0]}: " if first["loc"] else ""
+            raise UsageError(f"{where}{reason}") from None
+
+
+class Settings(Validated):
+    """Each field is also a command-line option, with dashes for underscores, and a job-file key."""
+
+    aoi: Any = Field(None, description="The area: a vector file, a zip or a folder that holds one.")
     bbox: Annotated[tuple[float, float, float, float] | None, BeforeValidator(_listed)] = Field(
         None, description="The area as west,south,east,north, instead of a file."
     )
     layer: Text = Field(None, description="The layer to use, where the file has several.")
     aoi_crs: Text = Field(None, description="The CRS of an area that states none.")
+    aoi_encoding: Text = Field(None, description="The encoding of a shapefile that is not UTF-8.")
+    where: Text = Field(None, description="Use only the features that meet this SQL condition.")
     buffer: float | None = Field(
-        None, gt=0, le=50_000, description="Metres to include around points and lines."
+        None, ge=-50_000, le=50_000, description="Metres to grow each shape by, or to shrink it."
     )
     id_field: Text = Field(None, description="Give each feature its own result, named by this.")
     name: Text = Field(None, description="Names the results. Default: the AOI file's name.")
@@ -79,9 +95,18 @@ class Settings(BaseModel):
 
     catalog: Annotated[str, BeforeValidator(_text)] = Field(
         "earth-search",
-        description="earth-search, planetary-computer, copernicus, a STAC API or a static catalog.",
+        description="earth-search, planetary-computer, copernicus, other STAC, or your own files.",
     )
     collection: Text = Field(None, description="Default: the catalog's Sentinel-2 collection.")
+    band_order: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+        (), description="The bands of GeoTIFFs that do not name them, such as B2,B3,B4,B8."
+    )
+    offset: float | None = Field(
+        None,
+        ge=-0.2,
+        le=0.2,
+        description="-0.1 if all scenes include ESA's 1000, or 0. Default: found.",
+    )
     cloud_mask: Literal["auto", "scl", "s2cloudless", "none"] = Field(
         "auto",
         description="What the cloud test starts from; none masks nothing at all.",
@@ -142,6 +167,15 @@ class Settings(BaseModel):
             value = re.sub(r"\s+(?=\d\d:)", "T", re.sub(r"\s*\.\.\s*", "..", value))
         return tuple(sorted({str(Moment.parse(one)) for one in _as_list(value) if one}))
 
+    @field_validator("aoi_encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode(value or "utf-8")
+        except LookupError:
+            raise ValueError(f"{value!r} is no encoding; write it like cp1252") from None
+        return value
+
     @field_validator("bands", mode="before")
     @classmethod
     def _known_bands(cls, value: Any) -> tuple[str, ...]:
@@ -169,7 +203,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.aoi is None) == (self.bbox is None):
+        if (self.aoi is not None and self.bbox) or not (self.has_area or self.catalog_path):
             raise ValueError("give the area with either --aoi or --bbox")
         if self.start and self.months:
             raise ValueError("give either --start or --months, not both")
@@ -177,33 +211,26 @@ class Settings(BaseModel):
             raise ValueError("--steps applies only to --method paper")
         if self.workers and self.scheduler:
             raise ValueError("--workers starts local workers, so it does not go with --scheduler")
-        start, end = self.period()
-        if start > end:
-            raise ValueError(f"--start {start} is after the period's end, {end}")
-        if start < end - relativedelta(months=MAX_MONTHS):
-            raise ValueError(f"the period is longer than {MAX_MONTHS} months; shorten it")
-        if isinstance(self.date, dt.date) and not start <= self.date <= end:
-            raise ValueError(
-                f"--date {self.date} is outside the period {start} to {end}; change it or --end"
-            )
+        if self.end or not self.catalog_path:  # else the scenes may set the end
+            self._check_period(*self.period())
         if isinstance(self.date, dt.date) and any(
             not moment.time and moment.first <= self.date <= moment.last for moment in self.excluded
         ):
             raise ValueError(f"--date {self.date} is among --exclude-dates; drop one of them")
         return self
 
-    @classmethod
-    def of(cls, **values: Any) -> Self:
-        """Validate, and name the first setting at fault in one line."""
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            reason = first["msg"].removeprefix("Value error, ")
-            if first["type"] == "extra_forbidden":
-                reason = "there is no such setting"
-            where = f"{first['loc'][0]}: " if first["loc"] else ""
-            raise UsageError(f"{where}{reason}") from None
+    def _check_period(self, start: dt.date, end: dt.date) -> None:
+        if start > end:
+            raise ValueError(f"--start {start} is after the period's end, {end}")
+        if start < end - relativedelta(months=MAX_MONTHS):
+            raise ValueError(f"the period is longer than {MAX_MONTHS} months; shorten it")
+        unlimited = self.catalog_path and not (self.start or self.months)
+        if isinstance(self.date, dt.date) and not (
+            (unlimited or start <= self.date) and self.date <= end
+        ):
+            raise ValueError(
+                f"--date {self.date} is outside the period {start} to {end}; change it or --end"
+            )
 
     def part(self, kind: type[T], **values: Any) -> T:
         """A stage's own dataclass, filled from the settings that have its fields' names."""
@@ -211,10 +238,36 @@ class Settings(BaseModel):
         names = [field.name for field in dataclasses.fields(kind) if field.name not in values]
         return kind(**{name: getattr(self, name) for name in names}, **values)
 
-    def period(self) -> tuple[dt.date, dt.date]:
-        """The first and last day, both included."""
-        end = self.end or dt.datetime.now(dt.UTC).date()
-        return self.start or end - relativedelta(months=self.months or 3), end
+    def period(self, held: Sequence[dt.date] = ()) -> tuple[dt.date, dt.date]:
+        """The first and last day, both included. By default they take in the `held` days."""
+        end = self.end or max(held, default=dt.datetime.now(dt.UTC).date())
+        months = self.months or (MAX_MONTHS if held else 3)
+        start = self.start or end - relativedelta(months=months)
+        return max(start, min(end, *held)) if held and not (
+            self.start or self.months
+        ) else start, end
+
+    def checked_period(self, held: Sequence[dt.date]) -> tuple[dt.date, dt.date]:
+        start, end = self.period(held)
+        try:
+            self.model_copy(update={"start": start})._check_period(start, end)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        return start, end
+
+    @property
+    def has_area(self) -> bool:
+        return self.aoi is not None or self.bbox is not None
+
+    @property
+    def catalog_path(self) -> Path | None:
+        """If it is on this machine. A provider's name comes before a folder of that name."""
+        if re.fullmatch(
+            r"earth-search|planetary-computer|copernicus|(?!file)\w+://.*", self.catalog
+        ):
+            return None
+        path = Path(self.catalog.removeprefix("file://")).expanduser()
+        return path if os.path.exists(path) else None  # noqa: PTH110  (it never raises)
 
     @property
     def excluded(self) -> list[Moment]:
@@ -223,6 +276,25 @@ class Settings(BaseModel):
     @property
     def aoi_path(self) -> Path | None:
         return Path(self.aoi).expanduser() if isinstance(self.aoi, str | os.PathLike) else None
+
+
+class BurstSettings(Validated):
+    """For a hand-held camera's photos."""
+
+    photos: tuple[Annotated[str, BeforeValidator(_text)], ...]
+    scale: int = Field(4, ge=2, le=8, description="Output pixels per input pixel.")
+    blur: float | None = Field(
+        None, ge=0, le=1, description="The lens blur to undo, in pixels. Default: measured."
+    )
+    method: Literal["fast", "paper"] = Field("fast", description="The solver.")
+    steps: int | None = Field(
+        None, ge=1, le=1_000_000, description="Optimiser steps of --method paper. Default: 2000."
+    )
+    output: Annotated[str, BeforeValidator(_text)] = Field(
+        "s2superf-burst.png", description="A PNG, JPEG or TIFF file."
+    )
+    overwrite: bool = Field(False, description="Replace it if it exists.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where tiles are solved.")
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 import os
 
+import numpy as np
 import pytest
 import torch
 from distributed import Client
@@ -7,10 +8,12 @@ from faults import check, finish, job, undisturbed  # noqa: F401
 from support import END, Site, dask_scheduler, dask_worker
 
 import s2superf
+from s2superf.counts import to_counts
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
-from s2superf.simulate.stac import write_catalog, write_scenes
+from s2superf.simulate.stac import write_catalog, write_scene, write_scenes
 from s2superf.sources import download
+from s2superf.sources.pixels import S2CLOUDLESS_BANDS
 from s2superf.sources.stac import search
 
 # Nothing may look for real credentials, or leave this machine to find them.
@@ -55,6 +58,38 @@ def scheduler(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture
+def l1c_items(site, tmp_path):
+    """Vegetation at the top of the atmosphere; on date 1 the west is under thick cloud."""
+    ground = dict(
+        zip(
+            S2CLOUDLESS_BANDS,
+            (0.115, 0.085, 0.045, 0.09, 0.3, 0.33, 0.09, 0.001, 0.15, 0.06),
+            strict=True,
+        )
+    )
+    cloud = dict(
+        zip(
+            S2CLOUDLESS_BANDS,
+            (0.6, 0.58, 0.58, 0.58, 0.62, 0.64, 0.3, 0.01, 0.5, 0.38),
+            strict=True,
+        )
+    )
+    items = []
+    for date in (0, 1):
+        rasters = {}
+        for band in (*S2CLOUDLESS_BANDS, "green"):
+            plane = np.full(site.box.shape, ground.get(band, 0.075))
+            plane[:, : 112 * date] = cloud.get(band, 0.56)
+            rasters[band] = to_counts(plane)
+        items.append(
+            write_scene(
+                tmp_path / "l1c", f"S2C_{date}_L1C", site.series.times[date], rasters, site.box
+            )
+        )
+    return items
 
 
 @pytest.fixture

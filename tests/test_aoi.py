@@ -9,8 +9,9 @@ import pytest
 import shapely
 from support import write_geojson
 
-from s2superf.aoi.fields import AreaRequest, distinct_names, load_fields
+from s2superf.aoi.fields import AreaRequest, load_fields
 from s2superf.aoi.geometry import LONLAT, area_km2, projected
+from s2superf.aoi.naming import distinct_names
 from s2superf.errors import UsageError
 from s2superf.settings import Settings
 
@@ -108,7 +109,21 @@ def test_refusals_name_the_cause(tmp_path, document, message):
 
 
 @pytest.mark.parametrize(
-    "name", ["a.geojson", "a.gpkg", "a.shp", "a.kml", "a.kmz", "a.zip", "a.docx"]
+    "name",
+    [
+        "a.geojson",
+        "a.gpkg",
+        "a.shp",
+        "a.kml",
+        "a.kmz",
+        "a.zip",
+        "a.docx",
+        "a.gml",
+        "a.xml",
+        "a.gpx",
+        "a.fgb",
+        "a.parquet",
+    ],
 )
 @pytest.mark.parametrize("content", [b"", b"not a map"])
 def test_broken_files_get_one_line(tmp_path, name, content):
@@ -193,7 +208,7 @@ def test_each_feature_is_a_field_and_a_bad_one_stops_no_other(tmp_path):
 
 def test_names_are_safe_and_distinct():
     labels = ["a/b", "A-B", "a-b-2", "../..", "Prés & d'été", "北田", "x" * 300, "x" * 301]
-    expected = ["a-b", "A-B-2", "a-b-2-2", "field", "Pres-d-ete", "北田", "x" * 40, "x" * 40 + "-2"]
+    expected = ["a-b-3", "A-B", "a-b-2", "field", "Pres-d-ete", "北田", "x" * 40, "x" * 40 + "-2"]
     assert distinct_names(labels) == expected
 
 

@@ -134,7 +134,7 @@ def test_two_runs_on_one_output(job, finish, tmp_path):
 @pytest.fixture
 def today_is(monkeypatch):
     def today_is(day):
-        monkeypatch.setattr(Settings, "period", lambda self: (day - dt.timedelta(days=90), day))
+        monkeypatch.setattr(Settings, "period", lambda *_: (day - dt.timedelta(days=90), day))
 
     return today_is
 

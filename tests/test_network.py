@@ -50,7 +50,7 @@ def expected(run, small, tmp_path):
 
 def found(url, site):
     catalog = Catalog(url)
-    return catalog.scenes(catalog.main_collection(), [lonlat(site.box)], PERIOD)
+    return catalog.scenes(catalog.main_collection(), [lonlat(site.box)], PERIOD, None)
 
 
 def test_an_api_and_range_requests_give_the_local_result(run, api, server, small, expected, site):
@@ -106,7 +106,7 @@ def test_odd_polygons_are_searched_by_their_box(api, server, site):
     bodies = []
     server.fault = lambda request: bodies.append(json.loads(request.body or "{}"))
     assert Catalog(api).scenes(
-        "sentinel-2-l2a", [lonlat(site.box), shapely.box(100, 10, 101, 11)], PERIOD
+        "sentinel-2-l2a", [lonlat(site.box), shapely.box(100, 10, 101, 11)], PERIOD, None
     )
     boxes = [body["bbox"] for body in bodies if body]
     assert len(boxes) == 2 and all(east - west < 2 for west, _, east, _ in boxes)
@@ -188,6 +188,11 @@ def test_s3_as_copernicus_source_and_as_output(site, small, expected, tmp_path):
             s3.cat_file(json.loads(first.stdout)["items"][0]["assets"]["reflectance"])
         ) as copy:
             assert np.array_equal(copy.open().read(), expected)
+        kinds = {
+            name.rpartition(".")[2]: s3.info(name)["ContentType"] for name in s3.find("results")
+        }
+        assert kinds["html"].startswith("text/html") and "geotiff" in kinds["tif"]
+        assert not any("octet" in kind for kind in kinds.values())
         s3.get("results/farm", str(tmp_path / "copy"), recursive=True)
     (item,) = pystac.Catalog.from_file(tmp_path / "copy/catalog.json").get_items()
     assert np.array_equal(pixels(item.assets["reflectance"].get_absolute_href()), expected)

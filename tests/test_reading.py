@@ -48,7 +48,9 @@ def read(large, server, tmp_path):
         item.assets["red"].href = href or item.assets["red"].href
         scene = parse_scene(item)
         with open_reader([scene], Cache(str(tmp_path), cache_gb)) as reader:
-            return scene.assets["red"].band.read(box.geobox(scene.epsg), False, reader.downloads)
+            return scene.assets["red"].band.read(
+                box.geobox(scene.epsg), "nearest", reader.downloads
+            )
 
     return read
 

@@ -3,6 +3,8 @@
 import datetime as dt
 import json
 import os
+import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -13,15 +15,19 @@ import torch
 from scipy import ndimage
 from support import ROOT, area, bicubic, pixels, record, reflectance, rms, values
 
+import s2superf
+from s2superf.aoi.fields import AreaRequest, load_fields
+from s2superf.aoi.files import read_features
+from s2superf.aoi.geometry import area_km2
 from s2superf.bands import BANDS, COARSE, FINE
 from s2superf.counts import day_number
 from s2superf.grid import Box
 from s2superf.simulate.series import simulate_series
 from s2superf.solve.coarse import sharpen_coarse
 from s2superf.solve.fast import FastOptions
+from s2superf.sources.files.source import FileSource
 from s2superf.sources.scenes import group_overpasses
 from s2superf.sources.stac.items import parse_scene
-from s2superf.sources.stac.search import Catalog
 
 sys.path.append(str(ROOT))
 from benchmarks.ablation import photo_ground, score
@@ -72,7 +78,9 @@ def test_narrabeen_has_an_offset_two_orbits_and_no_mask(run):
     (item,) = run(**area(NARRABEEN, 32756), catalog=catalog, end="2022-08-31").items
     assert 0.08 < reflectance(item)[2].mean() < 0.16 and str(item.date) == "2022-08-23"
     assert record(item)["level"] == "L1C" and record(item)["lattice_share"] == 1
-    scenes = [parse_scene(item) for item in Catalog(str(catalog)).root.get_items(recursive=True)]
+    scenes = [
+        parse_scene(item) for item in pystac.Catalog.from_file(catalog).get_items(recursive=True)
+    ]
     assert len({overpass.orbit for overpass in group_overpasses(scenes)}) == 2
 
 
@@ -111,6 +119,38 @@ def test_bolzanos_hot_and_wrapped_pixels_do_not_show(run):
     assert np.nanmin(ours) > -0.02
     glint = ours[:3, 140:190, 70:125]  # a roof that mirrors the sun, with wrapped values around it
     assert np.ptp(glint, axis=0).max() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "hectares", "place"),
+    [
+        ("se2023.zip", 10, 20.3, (13, 55.5)),
+        ("brpgewaspercelen_definitief_2023.gpkg", 100, 63.2, (4.1, 51.4)),
+        ("LU_ExistingLandUse_SIGEC2022.gml.zip", 10, 19.8, (4.4, 50.6)),
+        ("test1.zip", 2, 312.7, (37.6, 55.5)),
+    ],
+)
+def test_real_boundary_files(name, count, hectares, place):
+    path = DATA / "files/boundaries" / name
+    found, _ = load_fields(s2superf.Settings.of(aoi=path).part(AreaRequest))
+    assert len(read_features(path, None).geometries) == count
+    assert 100 * sum(area_km2(field.shape) for field in found) == pytest.approx(hectares, abs=0.1)
+    assert found[0].shape.centroid.coords[0] == pytest.approx(place, abs=0.1)
+
+
+def test_real_safe_metadata_of_both_baselines(site, tmp_path):
+    shutil.copytree(DATA / "files/safe-metadata", tmp_path / "in", copy_function=shutil.copyfile)
+    for product in (tmp_path / "in").glob("*.SAFE"):
+        for folder in (product, *product.rglob("*")):
+            folder.chmod(0o755)
+        for name in re.findall("<IMAGE_FILE>(.*_10m)<", (product / "MTD_MSIL2A.xml").read_text()):
+            (product / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(site.items[0].assets["red"].href, product / f"{name}.jp2")
+    scenes = s2superf.Settings.of(catalog=tmp_path / "in").part(FileSource).contents()
+    assert {(f"{s.time:%F %H:%M}", s.orbit, s.assets["nir"].offset) for s in scenes} == {
+        ("2022-10-05 11:56", 23, -0.1),
+        ("2021-01-22 13:42", 81, 0),
+    }
 
 
 def test_the_20_m_bands_at_reduced_scale():

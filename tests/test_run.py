@@ -283,7 +283,7 @@ def test_many_fields_share_tiles_and_fail_alone(site, scheduler, tmp_path):
     )
     summary = json.loads(done.stdout)
     assert done.returncode == summary["exit_code"] == 4 and summary["tiles_solved"] == 1
-    assert [item["id"].split("_")[0] for item in summary["items"]] == ["Pres", "a-b", "a-b-2"]
+    assert [item["id"].split("_")[0] for item in summary["items"]] == ["a-b", "a-b-2", "Pres"]
     assert set(summary["failures"]) == {"elsewhere", "blank"} and "elsewhere failed" in done.stderr
     assert (
         json.loads((tmp_path / "out/last-run.json").read_text())["failures"] == summary["failures"]

@@ -19,7 +19,6 @@ from s2superf.grid import Box
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import EPSG, write_catalog, write_scene
-from s2superf.sources.pixels import S2CLOUDLESS_BANDS
 from s2superf.sources.scenes import group_overpasses, orbits_by_time_of_day
 from s2superf.sources.stac.items import parse_scene
 
@@ -195,13 +194,6 @@ def test_a_footprint_that_wraps_round_the_globe_does_not_count(site, made, tmp_p
         made(items, "a", lonlat(site.box))
 
 
-def test_resampled_scenes_are_refused(site, made, tmp_path):
-    item = scene(tmp_path, site.series.times[0], site.series.frames[0], site.box)
-    item.assets["red"].extra_fields["proj:transform"][2] += 3
-    with pytest.raises(UsageError, match="not resampled"):
-        made([item], "a", **area(site.box))
-
-
 @pytest.mark.parametrize("border", ["granules", "equator", "swath"])
 def test_an_area_across_a_border_is_whole_and_has_no_step(site, made, tmp_path, border):
     whole = Box(-48, 50_000, 48, 50_112) if border == "equator" else site.box
@@ -299,38 +291,6 @@ def test_distant_fields_each_use_their_own_overpasses(site, run, tmp_path):
         ("2025-06-22", 3),
     ]
     assert result.tiles_solved == 2
-
-
-@pytest.fixture
-def l1c_items(site, tmp_path):
-    """Vegetation at the top of the atmosphere; on date 1 the west is under thick cloud."""
-    ground = dict(
-        zip(
-            S2CLOUDLESS_BANDS,
-            (0.115, 0.085, 0.045, 0.09, 0.3, 0.33, 0.09, 0.001, 0.15, 0.06),
-            strict=True,
-        )
-    )
-    cloud = dict(
-        zip(
-            S2CLOUDLESS_BANDS,
-            (0.6, 0.58, 0.58, 0.58, 0.62, 0.64, 0.3, 0.01, 0.5, 0.38),
-            strict=True,
-        )
-    )
-    items = []
-    for date in (0, 1):
-        rasters = {}
-        for band in (*S2CLOUDLESS_BANDS, "green"):
-            plane = np.full(site.box.shape, ground.get(band, 0.075))
-            plane[:, : 112 * date] = cloud.get(band, 0.56)
-            rasters[band] = to_counts(plane)
-        items.append(
-            write_scene(
-                tmp_path / "l1c", f"S2C_{date}_L1C", site.series.times[date], rasters, site.box
-            )
-        )
-    return items
 
 
 def test_s2cloudless_runs_where_an_l1c_scene_matches(site, run, l1c_items, tmp_path):

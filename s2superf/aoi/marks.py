@@ -74,7 +74,7 @@ def painted(marks: Sequence[Mark], grid: GeoBox) -> np.ndarray:
 
 
 def _files(path: Path, option: str) -> list[Path]:
-    known = RASTERS + FORMATS + ARCHIVES
+    known = RASTERS + tuple(kind for kind in FORMATS if kind != ".xml") + ARCHIVES
     if not path.exists():
         raise UsageError(f"{option}: there is no file or folder {path}")
     found = sorted(path.iterdir()) if path.is_dir() else [path]
@@ -98,7 +98,7 @@ def _named_moment(name: str, remedy: str) -> Moment:
 
 
 def _polygon_marks(path: Path, sky: Sky) -> Iterator[Mark]:
-    features = read_features(path, None, "mask")
+    features = read_features(path, None, role="mask")
     if shapely.get_num_coordinates(features.geometries).sum() > MAX_VERTICES:
         raise ValueError(f"it has over {MAX_VERTICES:,} vertices; simplify it")
     if not (features.crs or features.degrees_by_default):

@@ -51,7 +51,13 @@ class Cluster:
                 import s2superf
             except ImportError:
                 return None, False
-            return s2superf.__version__, look_for_gpu and __import__("torch").cuda.is_available()
+            try:
+                works = look_for_gpu and bool(
+                    __import__("torch").ones(1, device="cuda").add(1).cpu()
+                )
+            except (RuntimeError, AssertionError):
+                works = False
+            return s2superf.__version__, works
 
         # An adaptive cluster starts its first worker only when there is a task for it.
         first = as_completed([self.client.submit(int, pure=False)], loop=self.client.loop)

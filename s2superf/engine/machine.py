@@ -1,12 +1,18 @@
 """This machine's GPUs, cores and memory."""
 
 import ctypes
+import logging
 import os
 import platform
+import subprocess
+import sys
+from functools import cache
 
 from dask.system import CPU_COUNT
 
 from s2superf.errors import UsageError
+
+log = logging.getLogger(__name__)
 
 WORKER_BYTES = 1_500_000_000
 
@@ -22,8 +28,22 @@ def visible_gpus(device: str) -> list[str]:
         raise UsageError(
             "--device cuda, but torch sees no GPU; install its CUDA build or use --device cpu"
         )
+    if count and (reason := _why_unusable()):
+        if device == "cuda":
+            raise UsageError(f"--device cuda, but the GPU cannot be used ({reason})")
+        log.warning(f"A GPU is visible but cannot be used, so the CPU does the work ({reason})")
+        return []
     named = os.environ.get("CUDA_VISIBLE_DEVICES")
     return (named.split(",") if named else [str(number) for number in range(count)])[:count]
+
+
+@cache
+def _why_unusable() -> str | None:
+    """Tried in a process of its own, which gives the GPU back for a worker that needs it alone."""
+    trial = "import torch; torch.fft.rfft(torch.ones(8, device='cuda') * 2).cpu()"
+    done = subprocess.run([sys.executable, "-P", "-c", trial], capture_output=True, text=True)
+    errors = [line for line in done.stderr.splitlines() if "Error" in line] or ["it crashed"]
+    return errors[-1][:200] if done.returncode else None
 
 
 def default_workers() -> int:

@@ -12,6 +12,7 @@ from s2superf import __version__
 from s2superf.engine.machine import keep_freed_memory
 from s2superf.engine.relay import RelayedFiles
 from s2superf.errors import S2SuperFError, UsageError, redacted
+from s2superf.projections import use_working_proj_data
 from s2superf.store.files import Files
 from s2superf.store.output import open_store
 from s2superf.store.work import Work
@@ -36,6 +37,7 @@ def perform(task: Callable[[Any, Work], Any], order: Any, ticket: Ticket) -> Any
     if ticket.version != __version__:
         return Raised(UsageError(f"a worker has s2superf {__version__}, not {ticket.version}"))
     keep_freed_memory()
+    use_working_proj_data()
     log, forward = logging.getLogger("s2superf"), _Forward(ticket.run)
     log.addHandler(forward)
     try:

@@ -12,6 +12,7 @@ import shapely
 
 from s2superf import __version__
 from s2superf.aoi.geometry import area_km2
+from s2superf.aoi.naming import natural_order
 from s2superf.burst.dates import FEW_DATES
 from s2superf.errors import UsageError, redacted
 from s2superf.export.draft import Draft
@@ -56,6 +57,7 @@ class Provenance:
     settings: dict[str, Any]
     period: tuple[dt.date, dt.date]
     level: str
+    resampled: bool
     dates: list[DateRecord]
     unreadable_scenes: list[str]
     lattice_share: float
@@ -128,7 +130,8 @@ def item_document(
         "area_ha": round(100 * area_km2(shape), 2),
         **asdict(provenance),
         "scenes": [name for date in dates if date.clear_share for name in date.scenes],
-        "deblurred_only": len({date.datetime[:10] for date in dates if date.used}) <= FEW_DATES,
+        "deblurred_only": provenance.resampled
+        or len({date.datetime[:10] for date in dates if date.used}) <= FEW_DATES,
         **statistics.properties(),
         "preview_shape": draft.preview.shape,
     }
@@ -192,7 +195,9 @@ def stored_entries(store: Store) -> list[Entry]:
                 "upgrade, or choose another --output"
             )
         entries.append(Entry(_from_version_1(document) if version == 1 else document))
-    return sorted(entries, key=lambda entry: (entry["name"], entry.date, entry["revision"]))
+    return sorted(
+        entries, key=lambda entry: (natural_order(entry["name"]), entry.date, entry["revision"])
+    )
 
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
@@ -205,6 +210,7 @@ def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
         "haze": None,
         "marks": {},
         "noise": None,
+        "resampled": False,
         "settings": without_paths(entry["settings"]),
         "deblurred_only": False,
     }

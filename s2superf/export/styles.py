@@ -1,5 +1,6 @@
 """QGIS styles."""
 
+import re
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,9 +8,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from s2superf.products import RASTERS
 
 FILLED = "#ff00c8"  # no ground has this colour
+
+
+def _fit_for_xml(value: Any) -> Any:
+    """No escape can carry these characters, and one would make a whole project unreadable."""
+    if type(value) is not str:
+        return value
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", value)
+
+
 TEMPLATES = Environment(
     loader=PackageLoader("s2superf.export"),
     autoescape=True,
+    finalize=_fit_for_xml,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import groupby
 from operator import or_
@@ -58,6 +58,10 @@ class Plan:
     parts: list[dict[int, shapely.Geometry]]  # per field, as `Zones.divide` gives them
     tiles: list[Tile]  # block by block; those with no field are only gauges
     marks: list[Mark]  # the user's own masks
+    offsets: dict[str, float] = field(default_factory=dict)  # by scene, where pixels overruled it
+
+    def as_read(self, scene: Scene) -> Scene:
+        return scene.with_offset(self.offsets[scene.id]) if scene.id in self.offsets else scene
 
     @cached_property
     def marks_of(self) -> dict[int, list[Mark]]:
@@ -84,6 +88,10 @@ class Plan:
         found = {series: _scenes(series) for series in set(own)}
         return [found[series] for series in own]
 
+    @cached_property
+    def resampled(self) -> bool:
+        return any(scene.resampled for overpass in self.overpasses for scene in overpass.scenes)
+
     def tiles_for(self, fields: Iterable[int]) -> list[Tile]:
         """With the gauges of their sites."""
         own = {tile for index in fields for tile in self.tiles_of[index]}
@@ -102,7 +110,7 @@ def plan_tiles(
     fields: list[Field], overpasses: list[Overpass], marks: list[Mark], tile_size: int
 ) -> Plan:
     zones = Zones(overpasses)
-    parts = [zones.divide(field.shape) for field in fields]
+    parts = [zones.divide(one.shape) for one in fields]
     if sum(part.area for own in parts for part in own.values()) > MAX_TILES * (10 * tile_size) ** 2:
         raise UsageError(f"the area needs over {MAX_TILES:,} tiles; raise --tile-size")
     tiles: list[Tile] = []

@@ -29,6 +29,7 @@ from s2superf.solve.orbit import Orbit
 from s2superf.solve.prior import Deblur, principal_colours, texture_covariance
 from s2superf.solve.sensor import Sensor, Sentinel2
 from s2superf.solve.stacking import aligned_mean, padded_like, stacked
+from s2superf.solve.warped import Warped
 
 DEBLUR_STEPS = 3  # per pass; the last takes one more, and the start one fewer
 PRIOR_STRENGTH = 0.25
@@ -44,6 +45,7 @@ class FastOptions:
     loss: Loss = "gnll"
     refine_alignment: bool = True
     aligning_brightness: float = 0.2  # its weight beside colour; 1 where no shadows move
+    first_stays: bool = False  # the field lies where the first frame does, and not at their mean
     edge_prior: bool = True  # False leaves plain smoothness, which cannot extend an edge's spectrum
 
 
@@ -61,7 +63,8 @@ def fit_fast(
     sensor, factor, device = options.sensor, options.sensor.factor, frames.values.device
     order = sorted(range(len(frames.orbits)), key=frames.orbits.__getitem__)
     values, weights = _picked(frames.values, order), _picked(frames.weights, order)
-    affine = align.register(values, weights)
+    placed = frames.offsets is not None
+    affine = values.new_zeros(len(values), 2, 3) if placed else align.register(values, weights)
 
     size = shape_of(values)
     values, weights, aligned = stacked(values, weights, affine[:, :, 0])
@@ -70,10 +73,19 @@ def fit_fast(
 
     reference = aligned_mean(aligned, fusing)
     likelihood = Likelihood(reference, calibration.noise, options.change_blur, options.loss)
-    orbits, confidences = [], []
+    orbits: list[tuple[slice, Orbit | Warped]] = []
+    confidences = []
     for dates in _runs(sorted(frames.orbits)):
         lattice = sensor.lattice(lattice_of(calibration, frames.orbits[order[dates.start]], device))
-        orbits.append((dates, Orbit(values[dates], weights[dates], lattice, likelihood, factor)))
+        if frames.offsets is None:
+            orbits.append(
+                (dates, Orbit(values[dates], weights[dates], lattice, likelihood, factor))
+            )
+        else:
+            offsets = padded_like(_picked(frames.offsets, order[dates]), values)
+            orbits.append(
+                (dates, Warped(values[dates], weights[dates], offsets, likelihood, factor))
+            )
         confidence = lattice.confidence.mean() if lattice else values.new_zeros(())
         confidences.append(confidence.expand(dates.stop - dates.start))
 
@@ -116,6 +128,7 @@ def fit_fast(
             # Neighbouring residuals are correlated: about one in four is independent evidence.
             independent = precision.pixels / 4
             moved = align.centred(*align.gauss_newton(affine, pull, misfit, independent, basis))
+            moved = moved - moved[order.index(0)] if options.first_stays else moved
             down, right = align.displacement(moved - affine, basis).split(1, 1)
             residuals = residuals - weights * (slopes.real * down + slopes.imag * right)
             affine = moved

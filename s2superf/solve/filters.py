@@ -182,6 +182,18 @@ def resampled(
     return torch.fft.irfft2(spectrum, s=(height * new_factor, width * new_factor), norm="forward")
 
 
+def enlarged(field: Tensor, factor: int, scale: int) -> Tensor:
+    """From a grid `factor` times finer than some pixels to one `scale` times finer."""
+    if factor == scale:
+        return field
+    rows, columns = (n // factor for n in shape_of(field))
+    grid = frequencies(fast_shape((rows, columns)), factor, field.device)
+    # A sharp edge would ring at the fine grid's own Nyquist frequency, all across a field.
+    down, right = (roll_off(axis[None], 0.4 * factor, 0.5 * factor) for axis in grid)
+    field = resampled(wrapped(field, shape_of(grid)), factor, scale, down * right)
+    return cropped(field, (rows * scale, columns * scale))
+
+
 def roll_off(frequency: Tensor, start: float, end: float) -> Tensor:
     """1 below the radial frequency `start` and 0 above `end`; a sharp cut would ring."""
     way = ((frequency.square().sum(0).sqrt() - start) / (end - start)).clamp(0, 1)

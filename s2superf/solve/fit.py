@@ -14,6 +14,7 @@ class Frames(NamedTuple):
     weights: Tensor  # (date, 1, row, column): 1 where the ground is seen, 0 where not
     orbits: tuple[int, ...]  # dates with one label share a detector lattice
     days: tuple[float, ...] = ()  # from any origin; without them, the dates count as a day apart
+    offsets: Tensor | None = None  # (date, 2, row, column) of a camera's pixels; see `solve.warped`
 
 
 class Fit(NamedTuple):

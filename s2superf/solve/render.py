@@ -14,13 +14,12 @@ from s2superf.solve.dated import Timeline
 from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.filters import (
     cropped,
+    enlarged,
     fast_shape,
     frequencies,
     inpainted,
     local_mean,
     pooled,
-    resampled,
-    roll_off,
     shape_of,
     stretched,
     wrapped,
@@ -127,11 +126,7 @@ class Renderer:
     def _on_output_grid(self, field: Tensor) -> Tensor:
         factor, scale = self.timeline.factor, self.recipe.scale
         size, blurred = shape_of(self.frames.values), local_mean(field, 0.55 * factor)
-        if factor != scale:
-            # A sharp edge would ring at the fine grid's own Nyquist frequency, all across a field.
-            rows, columns = (roll_off(axis[None], 0.4 * factor, 0.5 * factor) for axis in self.grid)
-            field = resampled(wrapped(field, shape_of(self.grid)), factor, scale, rows * columns)
-            field = cropped(field, shape_of(self.frames.values, scale))
+        field = enlarged(field, factor, scale)
         return bounded(field, blurred, factor, cropped(self.timeline.restorer.busy, size))
 
     def _as_observed(self, field: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:

@@ -71,6 +71,26 @@ class PooledPixels:
         return (1 + self.factor / dates.sqrt()) ** -2
 
 
+@dataclass(frozen=True)
+class Camera:
+    """Square pixels behind a lens whose Gaussian blur is `blur` pixels."""
+
+    blur: float
+    factor: int = 2  # a square pixel passes nothing at twice its Nyquist frequency
+
+    def transfer(self, frequency: Tensor) -> Tensor:
+        return (torch.sinc(frequency).prod(0) * gaussian(frequency, self.blur))[None]
+
+    def resampling(self, frequency: Tensor) -> Tensor:
+        return torch.ones_like(frequency[0])
+
+    def lattice(self, found: Lattice) -> None:
+        return None
+
+    def stable_step(self, dates: Tensor) -> Tensor:
+        return 1.5 * PooledPixels(self.factor).stable_step(dates)
+
+
 class Sampler:
     """Reads a field at the shifted pixels of many frames, exactly, through its spectrum.
 

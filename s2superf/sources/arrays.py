@@ -11,6 +11,7 @@ from odc.geo.geobox import GeoBox
 from s2superf.bands import OFFSET, SCALE
 from s2superf.grid import PIXEL, Box
 from s2superf.sources.download import Downloads
+from s2superf.sources.regrid import without_nodata
 from s2superf.sources.scenes import Asset, Period, Scene
 
 
@@ -20,12 +21,12 @@ class ArrayBand:
     box: Box
     identity: str = ""
 
-    def read(self, grid: GeoBox, average: bool, downloads: Downloads) -> np.ndarray:
+    def read(self, grid: GeoBox, resampling: str, downloads: Downloads) -> np.ndarray:
         wanted, step = Box.around(tuple(grid.boundingbox)), round(grid.transform.a / PIXEL)
         result, common = np.zeros(wanted.shape, self.numbers.dtype), wanted & self.box
         result[common.within(wanted)] = self.numbers[common.within(self.box)]
         # The pixels of a coarser band repeat, and at an odd edge only some of a cell are there.
-        return np.asarray(result.reshape(grid.height, step, grid.width, step).max((1, 3)))
+        return without_nodata(result.reshape(grid.height, step, grid.width, step).max((1, 3)), 0)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,9 @@ class ArraySource:
     box: Box
     epsg: int
     more_dates: str = "load a longer period"
+
+    def contents(self) -> None:
+        """Its caller knows the area and the period."""
 
     def scenes(self, shapes: list[shapely.Geometry], period: Period) -> list[Scene]:
         extent = self.box.snapped(2)

@@ -15,7 +15,7 @@ import requests
 from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
-from s2superf.errors import S2SuperFError, TransientError
+from s2superf.errors import S2SuperFError, TransientError, UsageError
 from s2superf.sources.providers import Provider
 from s2superf.store.cache import Cache
 
@@ -28,6 +28,7 @@ WAITS = (0.5, 2, 4, 8)  # seconds before each further attempt
 LASTING_ATTEMPTS = 3  # even "not found" and "forbidden" are sometimes passing
 STALL = 15  # seconds without a byte
 LONGEST_WAIT = 60  # that a server may ask for
+UNTRUSTED = "its certificate is not trusted; name your company's bundle in REQUESTS_CA_BUNDLE"
 PIECE = 1 << 16
 LARGEST_WHOLE_FILE = 1 << 29  # from a server that ignores ranges
 
@@ -115,6 +116,8 @@ class Downloads:
 
     def _reason(self, error: Exception, address: Address) -> str:
         """Not the error's own text, which may hold the address and its token."""
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            raise UsageError(f"cannot read {address.label}: {UNTRUSTED}") from None
         if not re.search("timed out|timeout", str(error), re.IGNORECASE):
             return f"the connection failed: {type(error).__name__}"
         if not self._stalled:

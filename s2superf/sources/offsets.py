@@ -1,7 +1,6 @@
 """Decide from the pixels whether a scene still holds the offset that its item declares."""
 
 import logging
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -44,10 +43,9 @@ def _settled(scenes: list[Scene], reader: Reader) -> list[Scene]:
     settled = []
     for scene, level in zip(doubtful, levels, strict=True):
         if level < IMPOSSIBLY_DARK or _lower_than_all(level, known):
-            assets = {name: replace(asset, offset=0.0) for name, asset in scene.assets.items()}
-            settled.append(replace(scene, assets=assets))
+            settled.append(scene.with_offset(0.0))
         elif level < min(known, default=ground) + TOLERANCE:
-            settled.append(scene)
+            settled.append(scene.with_offset(scene.assets["red"].offset))
         else:
             log.warning("Dropped %s: too bright to tell whether its offset was removed", scene.id)
     return certain + settled

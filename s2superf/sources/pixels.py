@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from s2superf.bands import BANDS, FINE
+from s2superf.bands import BANDS, FINE, SCALE
 from s2superf.counts import to_counts
 from s2superf.sky import Hint, scl_hints
 from s2superf.sources.download import Downloads, UnreadableError
@@ -77,13 +77,14 @@ class Reader:
         return dict(zip(overpasses, self.each(read, overpasses), strict=True))
 
     def reflectance(
-        self, scene: Scene, band: str, grid: GeoBox, average: bool = False
+        self, scene: Scene, band: str, grid: GeoBox, resampling: str = "nearest"
     ) -> np.ndarray:
         """NaN for no data, which is masked before the offset can turn it into a value."""
         asset = scene.assets[band]
-        numbers = asset.band.read(grid, average, self.downloads)
-        values = numbers * np.float32(asset.scale) + np.float32(asset.offset)
-        return np.where(numbers > 0, values, np.float32("nan"))
+        numbers = asset.band.read(grid, resampling, self.downloads)
+        if asset.scale is None and is_reflectance(numbers):
+            return numbers
+        return numbers * np.float32(asset.scale or SCALE) + np.float32(asset.offset)
 
     def _merged(
         self,
@@ -123,7 +124,9 @@ class Reader:
 
         def read(band: str) -> np.ndarray:
             grid = window.zoom_out(BANDS[band].metres // 10)
-            return to_counts(self.reflectance(scene, band, grid))
+            return to_counts(
+                self.reflectance(scene, band, grid, "cubic" if scene.resampled else "nearest")
+            )
 
         counts = tuple(self.assets.map(read, bands))
         present = np.all(counts[: len(FINE)], axis=0)
@@ -132,12 +135,12 @@ class Reader:
 
     def _single_date_mask(self, scene: Scene, window: GeoBox) -> np.ndarray:
         if scene.mask == "scl":
-            classes = scene.assets["scl"].band.read(window.zoom_out(2), False, self.downloads)
+            classes = scene.assets["scl"].band.read(window.zoom_out(2), "nearest", self.downloads)
             cell, hints = 2, scl_hints(classes)
         elif l1c := scene.l1c:
             cell, grid = MASK_CELL, window.zoom_out(MASK_CELL)
             bands = self.assets.map(
-                lambda b: self.reflectance(l1c, b, grid, True), S2CLOUDLESS_BANDS
+                lambda b: self.reflectance(l1c, b, grid, "average"), S2CLOUDLESS_BANDS
             )
             hints = _s2cloudless(np.stack(list(bands), -1))
         else:
@@ -159,6 +162,15 @@ def open_reader(scenes: Iterable[Scene], cache: Cache) -> Iterator[Reader]:
             downloads.cancel()
             for pool in (reader.scenes, reader.assets):
                 pool.shutdown(wait=False, cancel_futures=True)
+
+
+def is_reflectance(numbers: np.ndarray) -> bool:
+    """Rather than counts, which are whole and mostly far larger."""
+    sample = numbers.ravel()[:: numbers.size // 4000 + 1]
+    known = (
+        sample[np.isfinite(sample)] if np.isfinite(sample).any() else numbers[np.isfinite(numbers)]
+    )
+    return bool((known % 1).any() and np.median(known) < 3)
 
 
 def _filled(old: Pixels, new: Pixels) -> Pixels:

@@ -11,9 +11,6 @@ class Provider:
     collection: str | None = None
     l1c_collection: str | None = None
     l1c_charges: bool = False
-    asset_key: str = "{name}"  # from a band's `name`, `code` and `metres`
-    # A property that is true when the declared offset is already gone from the pixels.
-    offset_removed_flag: str | None = None
     token_url: str | None = None  # hands out the short-lived tokens that hrefs need
     s3_endpoint: str | None = None  # needs the user's keys
     connections: int = 256  # at once, over all workers
@@ -26,14 +23,12 @@ PROVIDERS = {
         collection="sentinel-2-c1-l2a",
         l1c_collection="sentinel-2-l1c",
         l1c_charges=True,
-        offset_removed_flag="earthsearch:boa_offset_applied",
     ),
     "planetary-computer": Provider(
         url="https://planetarycomputer.microsoft.com/api/stac/v1",
         landing_id="microsoft-pc",
         href_prefixes=("https://sentinel2l2a01.blob.core.windows.net/",),
         collection="sentinel-2-l2a",
-        asset_key="{code}",
         token_url="https://planetarycomputer.microsoft.com/api/sas/v1/token",
     ),
     "copernicus": Provider(
@@ -42,7 +37,6 @@ PROVIDERS = {
         href_prefixes=("s3://eodata/",),
         collection="sentinel-2-l2a",
         l1c_collection="sentinel-2-l1c",
-        asset_key="{code}_{metres}m",
         s3_endpoint="eodata.dataspace.copernicus.eu",
         connections=4,
     ),

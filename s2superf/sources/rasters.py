@@ -2,118 +2,123 @@
 
 import threading
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import rasterio
-from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
-from rasterio.warp import Resampling, reproject
 
 from s2superf.grid import Box
 from s2superf.sources.download import Address, Downloads, UnreadableError
 from s2superf.sources.ranges import ChangedError, RemoteFile
+from s2superf.sources.regrid import on_grid, without_nodata
 from s2superf.store.names import fingerprint
 
-GDAL_OPTIONS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_PAM_ENABLED": "NO",
-    "GDAL_NUM_THREADS": 1,
-}
+T = TypeVar("T")
+GDAL_OPTIONS = {"GDAL_NUM_THREADS": "1"}
+NO_SIDECARS = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": "NO"}
 # Each opener is registered with GDAL while its file is open, in a table that has no lock.
 _opening = threading.Lock()
+
+
+UNDECODABLE = (RasterioError, CPLE_BaseError, ChangedError)
 
 
 @dataclass(frozen=True)
 class RasterFile:
     address: Address
-    version: str  # changes when the file does, as far as its catalog tells
-    extent: GeoBox  # for a file that is not georeferenced itself
+    version: str  # changes when the file does, as far as its source tells
+    extent: GeoBox  # gives the CRS, and the place of a file that is not georeferenced itself
+    position: int = 0  # of the band
+    nodata: float | None = None  # else the file's own
 
     @property
     def identity(self) -> str:
-        """Without the query, which may be a token that changes."""
-        return fingerprint(self.address.label, self.address.href.partition("?")[0], self.version)
+        return _identity(self.address, self.version)
 
-    def read(self, grid: GeoBox, average: bool, downloads: Downloads) -> np.ndarray:
+    def read(self, grid: GeoBox, resampling: str, downloads: Downloads) -> np.ndarray:
+        return opened(self.address, partial(self._read, grid, resampling), downloads, self.version)
+
+    def _read(self, grid: GeoBox, resampling: str, file: rasterio.DatasetReader) -> np.ndarray:
+        if self.position >= file.count:
+            raise UnreadableError.of(self.address.label, f"its file has only {file.count} band(s)")
+
+        def read(box: Box, shrink: int) -> np.ndarray:
+            window, shape = (box[::2], box[1::2]), tuple(max(1, n // shrink) for n in box.shape)
+            numbers = file.read(self.position + 1, window=window, out_shape=shape)
+            return without_nodata(numbers, file.nodata if self.nodata is None else self.nodata)
+
+        stored = GeoBox(file.shape, file.transform, self.extent.crs)
+        if file.transform.is_identity:
+            stored = self.extent.zoom_to(file.shape)
+        return on_grid(read, stored, grid, resampling, file.overviews(1))
+
+
+def stored_grid(file: rasterio.DatasetReader) -> GeoBox:
+    code = file.crs and file.crs.to_epsg()
+    return GeoBox(file.shape, file.transform, code or (file.crs and file.crs.to_wkt()) or None)
+
+
+def opened(
+    address: Address,
+    use: Callable[[rasterio.DatasetReader], T],
+    downloads: Downloads | None = None,
+    version: str = "",
+) -> T:
+    """What `use` makes of the file. A remote one needs `downloads`, and is cached by `version`."""
+    try:
+        if downloads and address.remote:
+            return _downloaded(address, use, downloads, _identity(address, version))
+        return _decoded(address.href.removeprefix("file://"), None, use)
+    except UNDECODABLE as error:
+        raise UnreadableError.of(address.label, error.__cause__ or error) from None
+
+
+def _identity(address: Address, version: str) -> str:
+    """Without the query, which may be a token that changes."""
+    return fingerprint(address.label, address.href.partition("?")[0], version)
+
+
+def _downloaded(
+    address: Address,
+    use: Callable[[rasterio.DatasetReader], T],
+    downloads: Downloads,
+    name: str,
+    retry: bool = True,
+) -> T:
+    entry = downloads.cache.entry(name)
+    remote = RemoteFile(partial(downloads.fetch, address), entry)
+    if not remote.length:  # which also gets the header before anyone waits for `_opening`
+        raise UnreadableError.of(address.label, "it is empty")
+    try:
         try:
-            if self.address.remote:
-                return self._downloaded(grid, average, downloads)
-            return self._decoded(self.address.href.removeprefix("file://"), None, grid, average)
-        except (RasterioError, CPLE_BaseError, ChangedError) as error:
-            raise UnreadableError.of(self.address.label, error.__cause__ or error) from None
+            return _decoded(RemoteFile.NAME, remote, use)
+        finally:
+            if remote.error:
+                raise remote.error
+    except UNDECODABLE:
+        entry.clear()  # so that a mended file is fetched again
+        if not (retry and remote.used_cache):
+            raise
+    return _downloaded(address, use, downloads, name, retry=False)
 
-    def _downloaded(
-        self, grid: GeoBox, average: bool, downloads: Downloads, retry: bool = True
-    ) -> np.ndarray:
-        entry = downloads.cache.entry(self.identity)
-        remote = RemoteFile(partial(downloads.fetch, self.address), entry)
-        if not remote.length:  # which also gets the header before anyone waits for `_opening`
-            raise UnreadableError.of(self.address.label, "it is empty")
-        try:
-            try:
-                return self._decoded(RemoteFile.NAME, remote, grid, average)
-            finally:
-                if remote.error:
-                    raise remote.error
-        except (RasterioError, CPLE_BaseError, ChangedError):
-            entry.clear()  # so that a mended file is fetched again
-            if not (retry and remote.used_cache):
-                raise
-        return self._downloaded(grid, average, downloads, retry=False)
 
-    def _decoded(
-        self, path: str, opener: RemoteFile | None, grid: GeoBox, average: bool
-    ) -> np.ndarray:
-        with rasterio.Env(**GDAL_OPTIONS), ExitStack() as stack:
-            with (
-                _opening,
-                warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning),
-            ):
-                file = rasterio.open(path, opener=opener)
-            stack.callback(_close, file)
-            transform = file.transform
-            if transform.is_identity:
-                transform = self.extent.zoom_to(file.shape).transform
-            return _on_grid(file, transform, grid, average)
+def _decoded(path: str, opener: RemoteFile | None, use: Callable[[rasterio.DatasetReader], T]) -> T:
+    # Beside a local file there may be a world file, or the names of its bands.
+    options = GDAL_OPTIONS | (NO_SIDECARS if opener else {})
+    with rasterio.Env(**options), ExitStack() as stack:
+        with _opening, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            file = rasterio.open(path, opener=opener)
+        stack.callback(_close, file)
+        return use(file)
 
 
 def _close(file: rasterio.DatasetReader) -> None:
     with _opening:
         file.close()
-
-
-def _on_grid(
-    file: rasterio.DatasetReader, transform: Affine, grid: GeoBox, average: bool
-) -> np.ndarray:
-    """`grid` has the file's CRS. Beyond the file there is no data."""
-    to_file = ~transform @ grid.transform
-    (left, top), (right, bottom) = to_file @ (0, 0), to_file @ grid.shape.xy
-    wanted = Box(round(top), round(left), round(bottom), round(right))
-    same_pixels = to_file.almost_equals(Affine.translation(wanted.left, wanted.top))
-    shrink = max((n for n in file.overviews(1) if n <= to_file.a), default=1)
-    box = (wanted if same_pixels else wanted.padded(1).snapped(shrink)) & Box(0, 0, *file.shape)
-    result = np.zeros(grid.shape.yx, file.dtypes[0])
-    if box.empty:
-        return result
-    shape = tuple(max(1, n // shrink) for n in box.shape)
-    pixels = file.read(1, window=((box.top, box.bottom), (box.left, box.right)), out_shape=shape)
-    if same_pixels:
-        result[box.within(wanted)] = pixels
-        return result
-    zoom = Affine.scale(box.shape[1] / shape[1], box.shape[0] / shape[0])
-    reproject(
-        pixels,
-        result,
-        src_transform=transform @ Affine.translation(box.left, box.top) @ zoom,
-        src_crs=str(grid.crs),
-        src_nodata=0,
-        dst_transform=grid.transform,
-        dst_crs=str(grid.crs),
-        resampling=Resampling.average if average else Resampling.nearest,
-    )
-    return result

@@ -2,18 +2,20 @@
 
 import datetime as dt
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
+from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.sources.download import Address, Downloads
 from s2superf.sources.providers import OTHER
 
 Mask = Literal["scl", "s2cloudless", "none"]
 Period = tuple[dt.date, dt.date]  # both included
+FIRST_BASELINE_WITH_OFFSET = 4.0
 SAME_PASS = 240  # seconds; neighbouring orbits pass ten minutes apart in the day
 
 
@@ -21,6 +23,9 @@ class Source(Protocol):
     @property
     def more_dates(self) -> str:
         """What to tell a user who has too few."""
+
+    def contents(self) -> list["Scene"] | None:
+        """All its scenes, if it is a closed set that the user holds."""
 
     def scenes(self, shapes: list[shapely.Geometry], period: Period) -> list["Scene"]:
         """Those of the period that touch a shape, which is in degrees. No pixel is read."""
@@ -31,14 +36,14 @@ class Band(Protocol):
     def identity(self) -> str:
         """Tells it from the bands of other sources, whose scenes may have the same id."""
 
-    def read(self, grid: GeoBox, average: bool, downloads: Downloads) -> np.ndarray:
-        """Its stored numbers on a grid in the scene's CRS, with 0 for no data."""
+    def read(self, grid: GeoBox, resampling: str, downloads: Downloads) -> np.ndarray:
+        """Its stored numbers on any grid, as float32 with NaN for no data."""
 
 
 @dataclass(frozen=True)
 class Asset:
     band: Band
-    scale: float
+    scale: float | None  # None where it is unstated: counts then have the usual one
     offset: float  # reflectance = number x scale + offset
 
 
@@ -56,6 +61,8 @@ class Scene:
     processing: tuple[float, str] = (0, "")  # baseline and generation time: larger is newer
     address: Address | None = None  # of one of its files, which tells who serves them
     offset_in_doubt: bool = False  # only the pixels can tell whether they still hold the offset
+    offset_from_pixels: bool = False  # and they have told
+    resampled: bool = False  # so that its aliasing cannot be undone
     simulated: bool = False
     mask: Mask = "none"
     l1c: "Scene | None" = None  # what s2cloudless reads
@@ -64,6 +71,10 @@ class Scene:
     def identity(self) -> str:
         """Changes with the pixels: a reprocessed scene may keep its id."""
         return f"{self.id}@{self.processing[1]}" if self.processing[1] else self.id
+
+    def with_offset(self, offset: float, from_pixels: bool = True) -> "Scene":
+        assets = {name: replace(asset, offset=offset) for name, asset in self.assets.items()}
+        return replace(self, assets=assets, offset_in_doubt=False, offset_from_pixels=from_pixels)
 
 
 @dataclass(frozen=True)
@@ -124,3 +135,12 @@ def connection_limit(scenes: Iterable[Scene]) -> int:
     """How many requests for these scenes may be in flight, over all workers."""
     addresses = (own.address for scene in scenes for own in (scene, scene.l1c) if own)
     return min((a.provider.connections for a in addresses if a), default=OTHER.connections)
+
+
+def touches(scene: Scene, index: shapely.STRtree) -> bool:
+    outline = projected(scene.footprint, scene.epsg, LONLAT)
+    if outline.is_empty or outline.bounds[2] - outline.bounds[0] < 180:
+        return len(index.query(outline, "intersects")) > 0
+    # It lies across the antimeridian, so compare on its own grid.
+    near = (shape for shape in index.geometries if abs(shape.bounds[0]) > 165)
+    return any(scene.footprint.intersects(projected(shape, LONLAT, scene.epsg)) for shape in near)

@@ -65,7 +65,7 @@ class Names:
                     granule.box,
                     overpasses[n].time,
                     overpasses[n].orbit,
-                    *map(_read, granule.scenes[n]),
+                    *(_read(self.plan.as_read(scene)) for scene in granule.scenes[n]),
                 )
                 for granule, indices in series.sources.items()
                 for n in sorted(indices)

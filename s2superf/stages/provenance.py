@@ -20,6 +20,7 @@ def date_records(plan: Plan, field: int, survey: FieldSurvey, shown: int) -> lis
     records, coverage = [], survey.coverage
     shares, covered = coverage.clear_share.tolist(), coverage.covered
     for index, scenes in plan.scenes_of[field].items():
+        scenes = list(map(plan.as_read, scenes))
         if shares[index] >= USABLE:
             reason = f"{shares[index]:.0%} clear"
         elif not covered[index] and survey.unreadable & {scene.id for scene in scenes}:
@@ -33,7 +34,7 @@ def date_records(plan: Plan, field: int, survey: FieldSurvey, shown: int) -> lis
                 orbit=scenes[0].orbit,
                 mask="+".join(sorted({scene.mask for scene in scenes})),
                 offsets=[scene.assets["red"].offset for scene in scenes],
-                offset_from_pixels=any(scene.offset_in_doubt for scene in scenes),
+                offset_from_pixels=any(scene.offset_from_pixels for scene in scenes),
                 clear_share=round(shares[index], 3),
                 used=shares[index] >= USABLE,
                 shown=index == shown,

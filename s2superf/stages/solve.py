@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -47,6 +47,8 @@ def calibrate_sites(
     sites = sorted(gauges)
     orders = [list(map(names.burst, _most_telling(gauges[s], survey, session.plan))) for s in sites]
     answers = session.engine.map(calibrate_site, orders, "solving")
+    if session.plan.resampled:  # a second grid beats too, and would be taken for a lattice
+        return {sites[position]: replace(found, lattices={}) for position, found in answers}
     return {sites[position]: calibration for position, calibration in answers}
 
 

@@ -34,6 +34,7 @@ class FieldSurvey:
 class Survey:
     fields: dict[int, FieldSurvey]
     land: dict[Tile, np.ndarray]  # for each gauge, its clear land on each date of its series
+    levels: dict[Tile, np.ndarray]  # as `levels_of` gives them
 
 
 def read_tiles(session: Session, names: Names, fields: Iterable[int], cache: Cache) -> None:
@@ -66,7 +67,11 @@ def survey_fields(session: Session, names: Names, fields: list[int]) -> Survey:
             if coverage.ever_covered > most[index]:
                 most[index], own[index].pictured = coverage.ever_covered, tile
     gauges = (tile for batch in batches for tile in batch if tile.gauge)
-    return Survey(own, {tile: found[tile].land for tile in gauges})
+    return Survey(
+        own,
+        {tile: found[tile].land for tile in gauges},
+        {tile: one.levels for tile, one in found.items()},
+    )
 
 
 def _missing_cuts(chunk: Chunk, names: Names, stored: set[str]) -> list[Cut]:
@@ -91,7 +96,10 @@ def _read_order(chunk: Chunk, cuts: list[Cut], plan: Plan, names: Names, cache: 
         granule.epsg,
         chunk.box,
         granule.box,
-        {index: granule.scenes[index] for index in sorted(chunk.overpasses)},
+        {
+            index: tuple(map(plan.as_read, granule.scenes[index]))
+            for index in sorted(chunk.overpasses)
+        },
         screening.bands,
         screening.skip_unreadable,
         frozenset(vouched),

@@ -32,6 +32,9 @@ class Store(Files, Protocol):
     location: str
     lock_path: Path
 
+    def create(self, name: str, content: bytes) -> bool:
+        """False if it is there already. Of several who try at once, one succeeds."""
+
     def folders(self, within: str = "") -> list[str]: ...
 
     def files(self, folder: str) -> dict[str, float]:

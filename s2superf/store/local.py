@@ -59,6 +59,15 @@ class LocalStore:
         with write_failures(self.root / name):
             write_whole(self.root / name, content)
 
+    def create(self, name: str, content: bytes) -> bool:
+        with (
+            write_failures(self.root / name),
+            suppress(FileExistsError),
+            (self.root / name).open("xb") as file,
+        ):
+            return bool(file.write(content))
+        return False
+
     def put(self, path: Path, name: str) -> None:
         with write_failures(self.root / name):
             with path.open("rb+") as file:

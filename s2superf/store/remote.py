@@ -13,6 +13,17 @@ from platformdirs import user_cache_path
 from s2superf.errors import TransientError, UsageError
 from s2superf.store.names import fingerprint
 
+CONTENT_TYPES = {
+    "tif": "image/tiff; application=geotiff; profile=cloud-optimized",
+    "jpg": "image/jpeg",
+    "png": "image/png",
+    "json": "application/json",
+    "geojson": "application/geo+json",
+    "html": "text/html; charset=utf-8",
+    "csv": "text/csv; charset=utf-8",
+    **dict.fromkeys(("qgs", "qml", "vrt"), "application/xml"),
+}
+
 
 class RemoteStore:
     """It travels to workers as its address alone, so each uses its own keys."""
@@ -32,11 +43,19 @@ class RemoteStore:
 
     def write(self, name: str, content: bytes) -> None:
         with self._system() as (system, root):
-            system.pipe_file(f"{root}/{name}", content)
+            system.pipe_file(f"{root}/{name}", content, **self._typed(name))
+
+    def create(self, name: str, content: bytes) -> bool:
+        if self.exists(name):  # not every service honours the condition below
+            return False
+        with self._system() as (system, root), suppress(FileExistsError):
+            system.pipe_file(f"{root}/{name}", content, mode="create")
+            return True
+        return False
 
     def put(self, path: Path, name: str) -> None:
         with self._system() as (system, root):
-            system.put_file(str(path), f"{root}/{name}")
+            system.put_file(str(path), f"{root}/{name}", **self._typed(name))
         path.unlink()
 
     def remove(self, name: str) -> None:
@@ -78,6 +97,11 @@ class RemoteStore:
 
     def recover(self) -> None:
         """Nothing is removed before its successor is there, so nothing needs undoing."""
+
+    def _typed(self, name: str) -> dict[str, str]:
+        """Without it a browser would download the report instead of showing it."""
+        kind = CONTENT_TYPES.get(name.rpartition(".")[2])
+        return {"ContentType": kind} if kind and self.location.startswith("s3") else {}
 
     def _listed(self, folder: str) -> dict[str, dict[str, Any]]:
         with self._system() as (system, root):

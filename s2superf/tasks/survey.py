@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from s2superf.burst.dates import Coverage
+from s2superf.burst.levels import levels_of
 from s2superf.burst.spectra import LAND, NIR
 from s2superf.burst.stack import Burst, stack_pieces
 from s2superf.burst.survey import look_at
@@ -41,6 +42,7 @@ class TileSurvey(NamedTuple):
     coverages: dict[int, Coverage]  # by field
     land: np.ndarray  # (date,) clear pixels of land, which is what calibration needs
     unreadable: tuple[str, ...]
+    levels: np.ndarray
 
 
 def survey_tiles(order: SurveyOrder, work: Work) -> list[TileSurvey]:
@@ -57,7 +59,7 @@ def survey_tiles(order: SurveyOrder, work: Work) -> list[TileSurvey]:
         work.save(tile.thumbnails, pictures | {"times": stamps(burst.dates)})
         land = (burst.ground & (burst.frames[:, NIR] > LAND)).sum((1, 2))
         coverages = {index: look.coverage for index, look in looks.items()}
-        surveys.append(TileSurvey(coverages, land, burst.unreadable))
+        surveys.append(TileSurvey(coverages, land, burst.unreadable, levels_of(burst.frames)))
     return surveys
 
 

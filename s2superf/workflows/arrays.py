@@ -13,7 +13,7 @@ from affine import Affine
 
 from s2superf.aoi.fields import Field
 from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.bands import COARSE, FINE, SCALE, band_name
+from s2superf.bands import COARSE, FINE, OFFSET, SCALE, band_name
 from s2superf.counts import Origin, from_counts, to_counts
 from s2superf.engine.machine import visible_gpus
 from s2superf.engine.start import in_this_process
@@ -21,6 +21,7 @@ from s2superf.errors import UsageError
 from s2superf.export.rasters import refined
 from s2superf.export.stitch import Stitcher
 from s2superf.grid import Box
+from s2superf.projections import use_working_proj_data
 from s2superf.settings import Settings
 from s2superf.sources.arrays import ArraySource
 from s2superf.stages.session import Session
@@ -54,11 +55,18 @@ def superresolve_stack(
     """
     if unknown := settings.keys() - OPTIONS:
         raise UsageError(f"{unknown.pop()}: a stack takes only {', '.join(sorted(OPTIONS))}")
+    use_working_proj_data()
     stack = _tidied(stack)
     times = _times(stack)
     bands = tuple(name for name in FINE + COARSE if name in stack.band)
     chosen = Settings.of(
-        aoi=stack, bands=bands, start=times[0], end=times[-1], products="reflectance", **settings
+        aoi=stack,
+        bands=bands,
+        start=times[0],
+        end=times[-1],
+        products="reflectance",
+        offset=OFFSET,
+        **settings,
     )
     if chosen.cloud_mask == "s2cloudless" or (
         chosen.cloud_mask == "scl" and "scl" not in stack.band
@@ -98,8 +106,13 @@ def superresolve_stack(
 
 def _solved(source: ArraySource, settings: Settings) -> Iterator[tuple[int, np.ndarray, float]]:
     """For each time shown: its position in the stack, its reflectance, and its filled share."""
-    area = Area([Field("stack", "stack", projected(source.box.outline, EPSG, LONLAT))], {})
-    job, making = plan_job(area, settings, settings.period(), source=source), settings.part(Making)
+    area = Area(
+        [Field("stack", "stack", projected(source.box.outline, EPSG, LONLAT))],
+        {},
+        source,
+        settings.period(),
+    )
+    job, making = plan_job(area, settings), settings.part(Making)
     work = Work(RemoteStore("memory://s2superf"), uuid.uuid4().hex)
     engine, grid = in_this_process(work, visible_gpus(settings.device)), source.box.geobox(EPSG)
     warn_if_slow(job.plan, making, engine.device, engine.workers)

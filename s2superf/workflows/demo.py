@@ -7,6 +7,7 @@ import shapely
 
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.export.index import check_ours
+from s2superf.projections import use_working_proj_data
 from s2superf.settings import Settings
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
@@ -23,6 +24,7 @@ CLOUDS = {1: 0.3, 4: 1.0, 6: 0.15, 10: 0.5, 13: 0.6}
 
 
 def run_demo(output: str, progress: TextIO | None = None) -> Result:
+    use_working_proj_data()
     store = LocalStore(output)
     inputs = store.root / "simulated-input"
     with locked(store):

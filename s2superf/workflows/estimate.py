@@ -47,7 +47,7 @@ class Estimate:
 
 def estimate(settings: Settings) -> Estimate:
     """Reads no pixels and writes nothing."""
-    job = plan_job(load_area(settings), settings, settings.period())
+    job = plan_job(load_area(settings), settings)
     plan, fields = job.plan, job.plan.fields
     area = sum(area_km2(field.shape) for field in fields)
     dates = sorted({str(overpass.date) for overpass in plan.overpasses})

@@ -59,7 +59,7 @@ def evaluate_fields(settings: Settings, progress: TextIO | None = None) -> list[
         raise UsageError("evaluate fits each tile eight times, which needs --method fast")
     area, store = load_area(settings), open_store(settings.output)
     check_ours(store)
-    job = _sampled(with_true_offsets(plan_job(area, settings, settings.period()), settings))
+    job = _sampled(with_true_offsets(plan_job(area, settings), settings))
     plan, fields, failures = job.plan, job.sound_fields, job.failures
     folder = f"{HIDDEN}/{uuid.uuid4().hex}"  # its own, since it holds no lock
     try:

@@ -84,7 +84,7 @@ def _settings(defaults: dict[str, Any], job: dict[str, Any], folder: Path) -> Se
         if isinstance(value, str) and value not in PROVIDERS and not re.match(r"\w+://", value):
             values[key] = str(folder / Path(value.replace("\\", "/")).expanduser())
     settings = Settings.of(**values)
-    if settings.aoi is not None and not (settings.aoi_path and settings.aoi_path.is_file()):
+    if settings.aoi is not None and not (settings.aoi_path and settings.aoi_path.exists()):
         raise UsageError(f"aoi: there is no file {settings.aoi}")
     load_marks(settings.mark_cloud, settings.mark_ground)
     return settings

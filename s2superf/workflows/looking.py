@@ -4,7 +4,7 @@ import datetime as dt
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TextIO
 
 from s2superf.burst.dates import FEW_DATES, choose_shown, usable_days
@@ -13,6 +13,7 @@ from s2superf.engine.start import open_engine
 from s2superf.errors import NoImageryError
 from s2superf.settings import Settings
 from s2superf.stages.names import Names, Screening
+from s2superf.stages.offsets import contradicted_offsets
 from s2superf.stages.session import Session
 from s2superf.stages.survey import Survey, read_tiles, survey_fields
 from s2superf.store.cache import Cache
@@ -55,6 +56,15 @@ def look_at_dates(session: Session, job: Job, fields: list[int], settings: Setti
     names = Names(job.plan, settings.part(Screening))
     read_tiles(session, names, fields, settings.part(Cache))
     survey = survey_fields(session, names, fields)
+    if settings.offset is None and (offsets := contradicted_offsets(job.plan, survey)):
+        days = {scene.time.date() for scene in job.scenes if scene.id in offsets}
+        log.warning(
+            f"The pixels of {listed(days)} contradict their offset; reading them with the other one"
+        )
+        session.plan = replace(job.plan, offsets=offsets)
+        names = Names(session.plan, names.screening)
+        read_tiles(session, names, fields, settings.part(Cache))
+        survey = survey_fields(session, names, fields)
     times, shown = [overpass.time for overpass in job.plan.overpasses], {}
     for index, own in survey.fields.items():
         try:

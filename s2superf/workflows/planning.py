@@ -8,16 +8,19 @@ from dataclasses import dataclass, replace
 import shapely
 
 from s2superf.aoi.fields import AreaRequest, Failures, Field, load_fields
-from s2superf.aoi.geometry import area_km2, parse_crs
+from s2superf.aoi.geometry import LONLAT, area_km2, parse_crs, projected
 from s2superf.aoi.marks import load_marks
 from s2superf.errors import NoImageryError, UsageError
 from s2superf.moments import Moment
 from s2superf.plan.layout import Plan, plan_tiles
+from s2superf.projections import use_working_proj_data
 from s2superf.settings import Settings
+from s2superf.sources.files.source import FileSource
 from s2superf.sources.offsets import settle_offsets
 from s2superf.sources.scenes import Period, Scene, Source, group_overpasses
 from s2superf.sources.stac.series import StacSource
 from s2superf.store.cache import Cache
+from s2superf.workflows.memory import Started
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +32,8 @@ MAX_FRAME_PIXELS = 40_000_000  # dates x pixels of one tile, some 20 GB of worki
 class Area:
     fields: list[Field]
     failures: Failures  # which each later step adds to
+    source: Source
+    period: Period
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,20 @@ class Job:
 
 
 def load_area(settings: Settings) -> Area:
-    fields, failures = load_fields(settings.part(AreaRequest))
+    """And the period. Scenes that the user holds stand in for either, where it is not given."""
+    use_working_proj_data()
+    request, source = settings.part(AreaRequest), _source(settings)
+    if settings.has_area:
+        fields, failures = load_fields(request)
+    held = source.contents() if settings.catalog_path else None
+    if not settings.has_area:
+        if not held:
+            raise UsageError("give the area with either --aoi or --bbox")
+        outlines = {(scene.epsg, scene.footprint) for scene in held}
+        covered = shapely.union_all(
+            [projected(shape, epsg, LONLAT) for epsg, shape in sorted(outlines, key=str)]
+        )
+        fields, failures = load_fields(replace(request, aoi=covered, aoi_crs=None))
     if settings.crs:
         parse_crs(settings.crs, "--crs")
     centre = shapely.box(*shapely.total_bounds([field.shape for field in fields])).centroid
@@ -58,18 +76,23 @@ def load_area(settings: Settings) -> Area:
         f"Area: {area:,.2f} km²{count}, around longitude {centre.x:.4f}, latitude {centre.y:.4f}"
     )
     log.info(f"Pixel size: {10 / settings.scale:.3g} m (scale {settings.scale})")
-    return Area(fields, failures)
+    return Area(
+        fields, failures, source, settings.checked_period([s.time.date() for s in held or ()])
+    )
 
 
-def plan_job(
-    area: Area,
-    settings: Settings,
-    period: Period,
-    only: set[str] | None = None,
-    source: Source | None = None,
-) -> Job:
-    """From the settings' catalog unless a `source` is given, and `only` from those scene ids."""
-    source = source or settings.part(StacSource)
+def _source(settings: Settings) -> Source:
+    path = settings.catalog_path
+    if path and not (
+        path.suffix.lower() in (".json", ".geojson") or (path / "catalog.json").is_file()
+    ):
+        return settings.part(FileSource)
+    return settings.part(StacSource)
+
+
+def plan_job(area: Area, settings: Settings, started: Started | None = None) -> Job:
+    """With the dates that an unfinished run `started` with, if any."""
+    source, (period, only) = area.source, started or (area.period, None)
     found = source.scenes([field.shape for field in area.fields], period)
     found = [scene for scene in found if only is None or scene.id in only] or found
     scenes = _without_excluded(found, settings.excluded, period)

@@ -16,7 +16,7 @@ DECISIVE = {
     *("scale", "bands", "method", "steps", "tile_size", "products", "crs"),
 }
 # Stored recipes were made without these, so they count only where they are not the default.
-DECISIVE_IF_SET = {"cloudy_parts", "write_masks"}
+DECISIVE_IF_SET = {"cloudy_parts", "write_masks", "offset", "band_order"}
 
 
 def recorded_settings(settings: Settings) -> dict[str, Any]:

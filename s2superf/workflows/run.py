@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any, TextIO
 
 from s2superf.aoi.fields import AreaRequest, Failures
+from s2superf.aoi.naming import natural_order
 from s2superf.errors import (
     BusyError,
     NoImageryError,
@@ -68,11 +69,11 @@ def _run(settings: Settings, store: Store, result: Result, progress: TextIO | No
     pin = Pin(store, fingerprint(recipes, settings.end))
     if started := pin.read():
         log.info("Resuming an unfinished run, with the dates that it started with")
-        result.period = started.period
+    result.period = started.period if started else area.period
     try:
         with result.timed("search"):
-            job = plan_job(area, settings, result.period, started.scenes if started else None)
-        with locked(store):
+            job = plan_job(area, settings, started)
+        with locked(store) as lease:
             check_ours(store)
             verdicts = Verdicts(store, f"{folder}.json")
             history = History(
@@ -87,6 +88,7 @@ def _run(settings: Settings, store: Store, result: Result, progress: TextIO | No
                     job, pending, history, settings, store, folder, result, progress
                 )
                 entries, finished = entries + made.entries, made.finished
+            lease.check()
             history.save()
             if finished:
                 store.remove(folder)
@@ -135,7 +137,7 @@ def _conclude(
             entry.time,
             entry["filled_share"],
         )
-        for entry in sorted(entries, key=lambda entry: (entry["name"], entry.date))
+        for entry in sorted(entries, key=lambda entry: (natural_order(entry["name"]), entry.date))
     ]
     with result.timed("index"):
         stored = list(history.entries.values()) if result.up_to_date else stored_entries(store)

@@ -8,7 +8,6 @@ from typing import NamedTuple, TextIO
 from s2superf.errors import S2SuperFError
 from s2superf.export.index import mark_unindexed
 from s2superf.export.items import Entry, Provenance, percent
-from s2superf.plan.layout import Plan
 from s2superf.settings import Settings
 from s2superf.stages.provenance import credit_line, date_records, site_figures
 from s2superf.stages.publish import Wanted, Writing, publish_results
@@ -108,7 +107,7 @@ def _still_to_make(job: Job, look: Look, history: History) -> tuple[list[Entry],
 def _wanted(
     job: Job, ids: Ids, look: Look, calibrations: Calibrations, history: History, settings: Settings
 ) -> Iterator[Wanted]:
-    plan: Plan = job.plan
+    plan = look.names.plan
     recorded = recorded_settings(settings)
     for (field, overpass), (item_id, revision) in ids.items():
         survey = look.survey.fields[field]
@@ -118,6 +117,7 @@ def _wanted(
             settings=recorded,
             period=job.period,
             level=plan.overpasses[overpass].scenes[0].level,
+            resampled=plan.resampled,
             dates=date_records(plan, field, survey, overpass),
             unreadable_scenes=sorted(survey.unreadable),
             lattice_share=lattice_share if settings.method == "fast" else 0.0,

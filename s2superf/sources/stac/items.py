@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Callable
 from typing import Any
 
 import pystac
@@ -10,24 +11,19 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from s2superf.aoi.geometry import LONLAT, polygons_of, projected
-from s2superf.bands import BANDS, FINE, OFFSET, SCALE
-from s2superf.errors import UsageError
+from s2superf.bands import FINE, OFFSET
 from s2superf.sources.download import Address
-from s2superf.sources.providers import CHARGING_BUCKETS, PROVIDERS, provider_of
-from s2superf.sources.rasters import RasterFile
-from s2superf.sources.scenes import Asset, Scene
+from s2superf.sources.providers import CHARGING_BUCKETS, provider_of
+from s2superf.sources.rasters import RasterFile, opened, stored_grid
+from s2superf.sources.regrid import scene_grid
+from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Scene
+from s2superf.sources.stac.assets import Place, places_of
 
-FIRST_BASELINE_WITH_OFFSET = 4.0
+Probe = Callable[[Address, str], GeoBox]  # the grid that a file states, given its version
 
 
-def asset_keys(item: pystac.Item) -> dict[str, str]:
-    """The item's key for each band that it has, under any provider's naming."""
-    return {
-        name: key
-        for name, band in BANDS.items()
-        for provider in PROVIDERS.values()
-        if (key := provider.asset_key.format(name=name, **band._asdict())) in item.assets
-    }
+def _local_grid(address: Address, version: str) -> GeoBox:
+    return opened(address, stored_grid)
 
 
 def item_time(item: pystac.Item) -> dt.datetime:
@@ -35,50 +31,76 @@ def item_time(item: pystac.Item) -> dt.datetime:
     return time.astimezone(dt.UTC) if time.tzinfo else time.replace(tzinfo=dt.UTC)
 
 
-def parse_scene(item: pystac.Item, landing_id: str = "") -> Scene | None:
+def parse_scene(
+    item: pystac.Item, landing_id: str = "", probe: Probe = _local_grid
+) -> Scene | None:
     """None for an item without the four 10 m bands."""
-    keys, properties = asset_keys(item), item.properties
-    if not set(FINE) <= set(keys):
+    places, properties = places_of(item), item.properties
+    if not set(FINE) <= set(places):
         return None
-    red = item.assets[keys["red"]]
-    names = f"{item.id} {properties.get('s2:product_uri')} {item.collection_id}"
-    baseline = _baseline(properties, names)
-    flags = (p.offset_removed_flag for p in PROVIDERS.values() if p.offset_removed_flag)
-    removed = next((properties[flag] for flag in flags if flag in properties), None)
-    unstated = baseline is None and _radiometry(red, "offset") is None
-
-    fields = properties | red.extra_fields
-    epsg, grid = _grid(item.id, fields)
-    datatake = properties.get("s2:datatake_id") or properties.get("eopf:datatake_id")
-    orbit = properties.get("sat:relative_orbit") or _found(r"_R(\d{3})_", names)
+    red, names = places["red"], f"{item.id} {properties.get('s2:product_uri')} {item.collection_id}"
+    baseline, removed = _baseline(properties, names), _ending(properties, "boa_offset_applied")
     generated = properties.get("s2:generation_time") or properties.get("processing:datetime")
-    provider = provider_of(landing_id, red.href)
-    charges = bool(fields.get("storage:requester_pays")) or red.href.startswith(CHARGING_BUCKETS)
-    assets = {}
-    for name, key in keys.items():
-        asset, label = item.assets[key], f"the {name} asset of {item.id}"
-        address = Address(label, asset.get_absolute_href() or asset.href, provider, charges)
-        version = (
-            f"{generated} {asset.extra_fields.get('file:checksum') or properties.get('updated')}"
+    fields = properties | red.asset.extra_fields
+    provider, charges = provider_of(landing_id, red.asset.href), _charges(fields, red.asset.href)
+
+    def located(place: Place) -> tuple[Address, str]:
+        asset = place.asset
+        key = next(key for key, one in item.assets.items() if one is asset)
+        href = asset.get_absolute_href() or asset.href
+        version = asset.extra_fields.get("file:checksum") or properties.get("updated")
+        return Address(
+            f"the {key} asset of {item.id}", href, provider, charges
+        ), f"{generated} {version}"
+
+    stored = _stated_grid(fields) or probe(*located(red))
+    if stored.crs is None:
+        stored = GeoBox(stored.shape, stored.transform, _stated_crs(fields))
+    grid, outline, resampled = scene_grid(stored, f"item {item.id}")
+    assert grid.crs and grid.crs.epsg
+    assets = {
+        name: Asset(
+            RasterFile(*located(place), stored, place.position, place.number("nodata")),
+            place.number("scale"),
+            _offset(place, baseline, removed),
         )
-        assets[name] = Asset(
-            RasterFile(address, version, grid), *_encoding(asset, baseline, removed)
-        )
+        for name, place in places.items()
+    }
+    unstated = baseline is None and red.number("offset") is None
+    datatake, orbit = _ending(properties, "datatake_id"), properties.get("sat:relative_orbit")
+    orbit = orbit or _found(r"_R(\d{3})_", names)
     return Scene(
         id=item.id,
         time=item_time(item),
-        datatake=datatake and re.sub(r"_N\d\d\.?\d\d$", "", datatake),
+        datatake=datatake and re.sub(r"_N\d\d\.?\d\d$", "", str(datatake)),
         orbit=int(orbit) if orbit else None,
         level="L1C" if "l1c" in names.lower() or "cirrus" in assets else "L2A",
-        processing=(baseline or 0.0, generated or ""),
-        epsg=epsg,
+        processing=(baseline or 0.0, str(generated or "")),
+        epsg=grid.crs.epsg,
         grid=grid,
-        footprint=_footprint(item.geometry, epsg, grid),
+        footprint=_footprint(item.geometry, grid.crs.epsg, outline),
         assets=assets,
-        address=Address(item.id, red.get_absolute_href() or red.href, provider, charges),
+        address=located(red)[0],
         offset_in_doubt=assets["red"].offset != 0 and (removed is False or unstated),
+        resampled=resampled,
         simulated=bool(properties.get("s2superf:simulated")),
     )
+
+
+def _ending(properties: dict[str, Any], name: str) -> Any:
+    """The property of that name, under any provider's prefix."""
+    return next(
+        (value for key, value in properties.items() if key.rpartition(":")[2] == name), None
+    )
+
+
+def _charges(fields: dict[str, Any], href: str) -> bool:
+    schemes = fields.get("storage:schemes") or {}
+    used = [schemes.get(name, {}) for name in fields.get("storage:refs") or schemes]
+    # An item may list a mirror that charges beside the free copy that we read.
+    all_charge = bool(used) and all(scheme.get("requester_pays") for scheme in used)
+    stated = href.startswith("s3://") and all_charge
+    return bool(stated or fields.get("storage:requester_pays") or href.startswith(CHARGING_BUCKETS))
 
 
 def _found(pattern: str, text: str) -> str | None:
@@ -87,48 +109,41 @@ def _found(pattern: str, text: str) -> str | None:
 
 
 def _baseline(properties: dict[str, Any], names: str) -> float | None:
-    stated = properties.get("s2:processing_baseline") or properties.get("processing:version")
+    stated = _ending(properties, "processing_baseline") or properties.get("processing:version")
     if stated and re.fullmatch(r"\d\d?\.\d\d?", str(stated)):
         return float(stated)
     in_name = _found(r"_N(\d{4})_", names)
     return int(in_name) / 100 if in_name else None
 
 
-def _radiometry(asset: pystac.Asset, key: str) -> float | None:
-    """From wherever a version of the raster extension puts it."""
-    fields = asset.extra_fields
-    places = [fields, *fields.get("bands", [])[:1], *fields.get("raster:bands", [])[:1]]
-    values = (place.get(name) for place in places for name in (f"raster:{key}", key))
-    return next((float(value) for value in values if value is not None), None)
+def _offset(place: Place, baseline: float | None, removed: bool | None) -> float:
+    stated = place.number("offset")
+    old = baseline is not None and baseline < FIRST_BASELINE_WITH_OFFSET
+    if stated not in (None, OFFSET):  # its provider has encoded it anew
+        return stated or 0.0
+    recoded = stated is None and str(place.stated("data_type")).startswith("float")
+    return 0.0 if removed or old or recoded else OFFSET
 
 
-def _encoding(
-    asset: pystac.Asset, baseline: float | None, removed: bool | None
-) -> tuple[float, float]:
-    """Its scale and offset."""
-    offset = _radiometry(asset, "offset")
-    if removed or (baseline is not None and baseline < FIRST_BASELINE_WITH_OFFSET):
-        offset = 0.0
-    return _radiometry(asset, "scale") or SCALE, OFFSET if offset is None else offset
+def _stated_crs(fields: dict[str, Any]) -> str | None:
+    code = _found(r"^(?:EPSG:)?(\d+)$", str(fields.get("proj:code") or fields.get("proj:epsg")))
+    return f"EPSG:{code}" if code else fields.get("proj:wkt2")
 
 
-def _grid(item_id: str, fields: dict[str, Any]) -> tuple[int, GeoBox]:
-    code = _found(
-        r"^(?:EPSG:)?(32[67]\d\d)$", str(fields.get("proj:code") or fields.get("proj:epsg"))
+def _stated_grid(fields: dict[str, Any]) -> GeoBox | None:
+    crs, transform, shape = (
+        _stated_crs(fields),
+        fields.get("proj:transform"),
+        fields.get("proj:shape"),
     )
-    transform, shape = fields.get("proj:transform"), fields.get("proj:shape")
-    if code and transform and shape:
-        size_x, _, west, _, size_y, north = transform[:6]
-        if (size_x, size_y, west % 10, north % 10) == (10, -10, 0, 0):
-            return int(code), GeoBox(tuple(shape), Affine(*transform[:6]), f"EPSG:{code}")
-    raise UsageError(
-        f"item {item_id} does not state Sentinel-2's 10 m UTM grid in its proj: fields; "
-        "use a catalog of scenes that were not resampled"
+    return (
+        GeoBox(tuple(shape), Affine(*transform[:6]), crs) if crs and transform and shape else None
     )
 
 
-def _footprint(geometry: dict[str, Any] | None, epsg: int, grid: GeoBox) -> shapely.Geometry:
-    extent = shapely.box(*grid.boundingbox)
+def _footprint(
+    geometry: dict[str, Any] | None, epsg: int, extent: shapely.Geometry
+) -> shapely.Geometry:
     stated = polygons_of(shapely.geometry.shape(geometry)) if geometry else shapely.Polygon()
     # Footprints at the antimeridian are known to wrap round the globe.
     if stated.is_empty or stated.bounds[2] - stated.bounds[0] > 180:

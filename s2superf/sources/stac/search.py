@@ -1,9 +1,11 @@
-"""Search a STAC API, or walk a static catalog."""
+"""Search a STAC API, or walk a static catalog or a saved search."""
 
+import json
+import logging
 import re
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,17 +13,21 @@ from typing import Any
 
 import pystac
 import shapely
+from pystac.utils import make_absolute_href
 from pystac_client import Client
 from pystac_client.exceptions import APIError
 from pystac_client.stac_api_io import StacApiIO
 from requests.exceptions import ChunkedEncodingError
 
-from s2superf.aoi.geometry import LONLAT, neighbourhoods, projected
-from s2superf.errors import TransientError, UsageError
-from s2superf.sources.download import RETRY
+from s2superf.aoi.geometry import neighbourhoods
+from s2superf.errors import S2SuperFError, TransientError, UsageError, redacted
+from s2superf.sources.choice import all_but_odd
+from s2superf.sources.download import RETRY, UNTRUSTED
 from s2superf.sources.providers import OTHER, PROVIDERS, Provider, provider_of
-from s2superf.sources.scenes import Period, Scene
-from s2superf.sources.stac.items import item_time, parse_scene
+from s2superf.sources.scenes import Period, Scene, touches
+from s2superf.sources.stac.items import Probe, item_time, parse_scene
+
+log = logging.getLogger(__name__)
 
 TIMEOUT = 60  # seconds
 PAGE_SIZES = (100, 25, 5)  # servers answer pages that are too large for them with HTTP 500
@@ -35,19 +41,21 @@ class Catalog:
         self.location = location
         address = PROVIDERS[location].url if location in PROVIDERS else location
         self.io = _ApiIO(timeout=TIMEOUT, max_retries=RETRY)
+        self.kind = "API"
         with self._failures():
             if not re.match("https?://", address):
                 path = Path(address.removeprefix("file://")).expanduser().resolve()
                 address = str(path / "catalog.json" if path.is_dir() else path)
-            document = self.io.read_json(address)
+            text = self.io.read_text(address) if "://" in address else Path(address).read_bytes()
+            document = json.loads(text)
+            if isinstance(document, list):
+                document = {"type": "FeatureCollection", "features": document}
             self.id = str(document.get("id"))
             self.api: Client | None = None
             if any("item-search" in name for name in document.get("conformsTo", [])):
                 self.api = Client.open(address, stac_io=self.io, timeout=TIMEOUT)
             else:
-                kind = pystac.Collection if document["type"] == "Collection" else pystac.Catalog
-                self.root = kind.from_dict(document, href=address)
-                self.root._stac_io = _StaticIO(self.io)
+                self.kind, self._start = document["type"], (document, address)
 
     @property
     def provider(self) -> Provider:
@@ -81,27 +89,43 @@ class Catalog:
         return names if len(names) == 1 else list(filter(SENTINEL_2.search, names))
 
     def scenes(
-        self, collection: str, shapes: list[shapely.Geometry], period: Period
+        self, collection: str, shapes: list[shapely.Geometry], period: Period, probe: Probe
     ) -> list[Scene]:
         """Every scene of the period that touches one of the shapes, given in degrees."""
-        if self.api:
-            items = self._searched(self.api, collection, shapes, period)
-        else:
-            items = [item for name, item in self._static_items if name == collection]
+        items = (
+            self._searched(self.api, collection, shapes, period)
+            if self.api
+            else self.items(collection)
+        )
         if not items and collection not in self.collections:
             known = ", ".join(self._sentinel_collections()) or "none"
             raise UsageError(f"{self.location} has no collection {collection!r}; it has: {known}")
         # Servers have been seen to ignore filters, so all are applied again here.
         items = [item for item in items if period[0] <= item_time(item).date() <= period[1]]
         index = shapely.STRtree(shapes)
-        with self._failures():
-            parsed = [parse_scene(item, self.id) for item in items if _may_touch(item, index)]
-        return [scene for scene in parsed if scene and _touches(scene, index)]
+        return [scene for scene in self.parsed(items, probe, index) if touches(scene, index)]
+
+    def items(self, collection: str) -> list[pystac.Item]:
+        """All that a static catalog has."""
+        return [item for name, item in self._static_items if name == collection]
+
+    def parsed(
+        self, items: list[pystac.Item], probe: Probe, near: shapely.STRtree | None = None
+    ) -> list[Scene]:
+        def parse(item: pystac.Item) -> Scene | None:
+            with _oddities(item.id):
+                return (
+                    parse_scene(item, self.id, probe)
+                    if near is None or _may_touch(item, near)
+                    else None
+                )
+
+        return all_but_odd(parse, items)
 
     def _searched(
         self, api: Client, collection: str, shapes: list[shapely.Geometry], period: Period
     ) -> list[pystac.Item]:
-        items: dict[str, pystac.Item] = {}
+        found: dict[str, dict[str, Any]] = {}
         # By box, since servers reject many valid polygons; distant fields get boxes of their own.
         for group in neighbourhoods(shapes, 0.5):
             box = shapely.total_bounds([shapes[member] for member in group]).tolist()
@@ -114,12 +138,12 @@ class Catalog:
                 )
                 try:
                     with self._failures():
-                        items |= {item.id: item for item in search.items()}
+                        found |= {str(item.get("id")): item for item in search.items_as_dicts()}
                     break
                 except TransientError:
                     if page_size == PAGE_SIZES[-1]:
                         raise
-        return list(items.values())
+        return _items((document, None) for document in found.values())
 
     def _api_collections(self, api: Client) -> Iterator[dict[str, str]]:
         link = api.get_single_link("data")
@@ -129,12 +153,47 @@ class Catalog:
 
     @cached_property
     def _static_items(self) -> list[tuple[str, pystac.Item]]:
+        found, waiting, seen = [], [(*self._start, "sentinel-2")], {self._start[1]}
         with self._failures():
-            return [
-                (item.collection_id or parent.id, item)
-                for parent, _, items in self.root.walk()
-                for item in items
-            ]
+            while waiting:
+                document, address, parent = waiting.pop()
+                if document["type"] in ("Feature", "FeatureCollection"):
+                    found += [
+                        (one, address, parent) for one in document.get("features", [document])
+                    ]
+                    continue
+                for link in document.get("links", []):
+                    href = make_absolute_href(link["href"], address)
+                    if link["rel"] in ("child", "item") and href not in seen:
+                        seen.add(href)
+                        waiting += [
+                            (one, href, document["id"]) for one in self._linked(href, link["rel"])
+                        ]
+        parents = {address: parent for _, address, parent in found}
+        items = _items((document, address) for document, address, _ in found)
+        return [
+            (item.collection_id or parents.get(item.get_self_href() or "", "sentinel-2"), item)
+            for item in items
+        ]
+
+    def _linked(self, href: str, relation: str) -> list[dict[str, Any]]:
+        """An item that is missing or broken is left out; a whole child never is."""
+        try:
+            document = json.loads(
+                self.io.read_text(href) if "://" in href else Path(href).read_bytes()
+            )
+            return [document | {"type": document["type"]}]
+        except (APIError, OSError, ValueError, KeyError, TypeError) as error:
+            passing = isinstance(error, APIError) and getattr(error, "status_code", None) not in (
+                404,
+                410,
+            )
+            if relation != "item" or passing:
+                raise
+            log.warning(
+                f"Left out the item {redacted(href).rpartition('/')[2]}: it is missing or no JSON"
+            )
+            return []
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -154,6 +213,8 @@ class Catalog:
         ) as error:
             cause = error.__cause__ if isinstance(error.__cause__, APIError) else error
             status = getattr(cause, "status_code", None)
+            if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+                raise UsageError(f"{self.location}: {UNTRUSTED}") from None
             if isinstance(cause, APIError) and (status is None or status >= 500):
                 problem = f"the catalog {self.location} did not answer; try again later"
                 raise TransientError(f"{problem} ({str(cause)[:300]})") from None
@@ -177,31 +238,30 @@ class _ApiIO(StacApiIO):
         return super().request(*arguments, **options)
 
 
-class _StaticIO(pystac.StacIO):
-    """The API reader's timeouts and retries, without its habit of turning catalogs into clients."""
+def _items(documents: Iterable[tuple[dict[str, Any], str | None]]) -> list[pystac.Item]:
+    """From pairs of a document and the address that its relative links count from."""
 
-    def __init__(self, reader: StacApiIO) -> None:
-        super().__init__()
-        self.reader = reader
+    def item(pair: tuple[dict[str, Any], str | None]) -> pystac.Item:
+        with _oddities(pair[0].get("id") if isinstance(pair[0], dict) else None):
+            return pystac.Item.from_dict({"links": []} | pair[0], pair[1], preserve_dict=False)
 
-    def read_text(self, source: pystac.link.HREF, *args: object, **kwargs: object) -> str:
-        return self.reader.read_text(
-            source.absolute_href if isinstance(source, pystac.Link) else source
-        )
+    return all_but_odd(item, documents)
 
-    def write_text(self, dest: pystac.link.HREF, txt: str, *args: object, **kwargs: object) -> None:
-        raise NotImplementedError("catalogs are only read")
+
+@contextmanager
+def _oddities(item_id: object) -> Iterator[None]:
+    """An item can be wrong in more ways than anyone can list."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except S2SuperFError:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"item {item_id} is not valid STAC ({type(error).__name__}: {str(error)[:200]})"
+        ) from None
 
 
 def _may_touch(item: pystac.Item, index: shapely.STRtree) -> bool:
     """A quick look, before the item is parsed."""
     return not item.geometry or len(index.query(shapely.geometry.shape(item.geometry))) > 0
-
-
-def _touches(scene: Scene, index: shapely.STRtree) -> bool:
-    outline = projected(scene.footprint, scene.epsg, LONLAT)
-    if outline.is_empty or outline.bounds[2] - outline.bounds[0] < 180:
-        return len(index.query(outline, "intersects")) > 0
-    # It lies across the antimeridian, so compare on its own grid.
-    near = (shape for shape in index.geometries if abs(shape.bounds[0]) > 165)
-    return any(scene.footprint.intersects(projected(shape, LONLAT, scene.epsg)) for shape in near)

@@ -1,14 +1,19 @@
 """The scenes of a catalog that a job can read, each with its cloud mask."""
 
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
 
 import shapely
+from odc.geo.geobox import GeoBox
 
-from s2superf.errors import NoImageryError, UsageError
-from s2superf.sources.download import has_keys
-from s2superf.sources.pixels import S2CLOUDLESS_BANDS
-from s2superf.sources.scenes import Period, Scene, same_overpass
+from s2superf.errors import NoImageryError
+from s2superf.sources.choice import obstacle, usable, with_masks
+from s2superf.sources.download import Address, Downloads
+from s2superf.sources.rasters import opened, stored_grid
+from s2superf.sources.scenes import Period, Scene
 from s2superf.sources.stac.search import Catalog
+from s2superf.store.cache import Cache
 
 
 @dataclass(frozen=True)
@@ -21,17 +26,34 @@ class StacSource:
     cloud_mask: str
     bands: tuple[str, ...]
     requester_pays: bool
+    offset: float | None
+    cache: str | None
+    cache_gb: float
+    has_area: bool
 
     @property
     def more_dates(self) -> str:
         other = "earth-search" if self.catalog == "planetary-computer" else "planetary-computer"
         return f"try a longer period (--months) or --catalog {other}"
 
+    @cached_property
+    def _main(self) -> Catalog:
+        return Catalog(self.catalog)
+
+    def contents(self) -> list[Scene] | None:
+        """A static catalog is taken whole only without an area, since a rolling job may use one."""
+        catalog = self._main
+        if catalog.api or (self.has_area and catalog.kind not in ("Feature", "FeatureCollection")):
+            return None
+        return catalog.parsed(
+            catalog.items(self.collection or catalog.main_collection()), self._probe
+        )
+
     def scenes(self, shapes: list[shapely.Geometry], period: Period) -> list[Scene]:
         """Refuses early what could not be read."""
-        catalog = Catalog(self.catalog)
+        catalog = self._main
         collection = self.collection or catalog.main_collection()
-        scenes = catalog.scenes(collection, shapes, period)
+        scenes = catalog.scenes(collection, shapes, period, self._probe)
         if not scenes:
             centre = shapes[0].centroid
             raise NoImageryError(
@@ -39,30 +61,19 @@ class StacSource:
                 f"at longitude {centre.x:.4f}, latitude {centre.y:.4f}; "
                 f"check that these are not swapped, or {self.more_dates}"
             )
-        for scene in scenes:
-            if error := _obstacle(scene, self.requester_pays):
-                raise error
-            if missing := [band for band in self.bands if band not in scene.assets]:
-                raise UsageError(f"{scene.id} has no {', '.join(missing)}; ask for fewer --bands")
+        scenes = usable(scenes, self.bands, self.requester_pays)
+        if self.offset is not None:
+            scenes = [scene.with_offset(self.offset, from_pixels=False) for scene in scenes]
+        l1c = [scene for scene in scenes if scene.level == "L1C"]
+        if self.cloud_mask in ("auto", "s2cloudless") and len(l1c) < len(scenes):
+            l1c += self._l1c_scenes(catalog, shapes, period)
+        return with_masks(scenes, l1c, self.cloud_mask, self.requester_pays)
 
-        candidates = [scene for scene in scenes if scene.level == "L1C"]
-        if self.cloud_mask in ("auto", "s2cloudless") and len(candidates) < len(scenes):
-            candidates += self._l1c_scenes(catalog, shapes, period)
-        may_pay = self.requester_pays and self.cloud_mask == "s2cloudless"
-        usable = [
-            scene
-            for scene in candidates
-            if set(S2CLOUDLESS_BANDS) <= set(scene.assets) and not _obstacle(scene, may_pay)
-        ]
-        scenes = [_with_mask(scene, self.cloud_mask, usable) for scene in scenes]
-        if self.cloud_mask != "auto" and all(scene.mask != self.cloud_mask for scene in scenes):
-            if self.cloud_mask == "scl":
-                raise UsageError("these scenes have no SCL; use --cloud-mask auto")
-            raise UsageError(
-                "s2cloudless needs L1C scenes with band 10, and no date has a readable one; "
-                "give --l1c-catalog (and --requester-pays if it charges), or use --cloud-mask auto"
-            )
-        return scenes
+    def _probe(self, address: Address, version: str) -> GeoBox:
+        if error := obstacle(address, self.requester_pays):
+            raise error
+        with closing(Downloads(Cache(self.cache, self.cache_gb), 1)) as downloads:
+            return opened(address, stored_grid, downloads, version)
 
     def _l1c_scenes(
         self, main: Catalog, shapes: list[shapely.Geometry], period: Period
@@ -71,38 +82,4 @@ class StacSource:
         if self.cloud_mask == "auto" and catalog.provider.l1c_charges:
             return []
         collection = catalog.l1c_collection()
-        return catalog.scenes(collection, shapes, period) if collection else []
-
-
-def _obstacle(scene: Scene, requester_pays: bool) -> UsageError | None:
-    """Why reading this scene would fail or cost money."""
-    address = scene.address
-    assert address
-    if address.charges and not requester_pays:
-        return UsageError(
-            f"{scene.id} lies in a bucket that charges the requester; "
-            "add --requester-pays to accept that, or choose another collection"
-        )
-    private = address.charges or address.provider.s3_endpoint
-    if address.href.startswith("s3://") and private and not has_keys():
-        return UsageError(
-            f"reading {scene.id} needs your S3 keys for that service; "
-            "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
-        )
-    return None
-
-
-def _with_mask(scene: Scene, wanted: str, l1c_scenes: list[Scene]) -> Scene:
-    if wanted in ("auto", "s2cloudless"):
-        matches = [
-            l1c
-            for l1c in l1c_scenes
-            if same_overpass(scene, l1c)
-            and l1c.epsg == scene.epsg
-            and (l1c.footprint & scene.footprint).area > 0.9 * scene.footprint.area
-        ]
-        if matches:
-            return replace(
-                scene, mask="s2cloudless", l1c=max(matches, key=lambda l1c: l1c.processing)
-            )
-    return replace(scene, mask="scl") if wanted != "none" and "scl" in scene.assets else scene
+        return catalog.scenes(collection, shapes, period, self._probe) if collection else []

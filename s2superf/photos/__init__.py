@@ -1,0 +1,1 @@
+"""A hand-held camera's burst: its files, and how its frames lie on the first."""

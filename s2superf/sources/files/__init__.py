@@ -1,0 +1,1 @@
+"""Scenes from what users have downloaded: SAFE products, GeoTIFFs and cubes."""

@@ -1,0 +1,69 @@
+"""One band on one date, and what names say about it."""
+
+import datetime as dt
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from odc.geo.geobox import GeoBox
+
+from s2superf.bands import band_name
+from s2superf.sources.scenes import Band
+
+_TIME = re.compile(
+    r"(?<!\d)(20\d\d)([-_.]?)([01]\d)\2([0-3]\d)"
+    r"(?:[T_ -]?([0-2]\d)([-_:.]?)([0-5]\d)\6([0-5]\d)(?!\d)|(?!\d))"
+)
+
+
+@dataclass(frozen=True)
+class Product:
+    """What is known of a plane's scene. Names tell some of it, and a SAFE's metadata all."""
+
+    time: dt.datetime
+    id: str | None = None
+    orbit: int | None = None
+    datatake: str | None = None
+    l1c: bool = False
+    processing: tuple[float, str] = (0, "")
+
+
+@dataclass(frozen=True)
+class Plane:
+    product: Product
+    file: str  # its name, for messages, and to keep the bands of one file together
+    name: str  # of the band
+    band: Band
+    grid: GeoBox  # as it is stored
+    scale: float | None = None  # None where only the pixels can tell
+    offset: float | None = None
+
+
+def time_in(text: str) -> dt.datetime | None:
+    """The first date, year first. Without a time of day, it is midnight."""
+    for match in _TIME.finditer(text):
+        with suppress(ValueError):
+            year, month, day, hour, minute, second = (
+                int(match[n] or 0) for n in (1, 3, 4, 5, 7, 8)
+            )
+            return dt.datetime(year, month, day, hour, minute, second, tzinfo=dt.UTC)
+    return None
+
+
+def band_in(text: str) -> str | None:
+    """The one band that it names. A text that names several, or none, gives None."""
+    text = re.sub(r"red.?edge.?(\d)", r"rededge\1", text.lower())
+    words = re.split(r"[^a-z0-9]+", text)
+    codes = {band_name(word) for word in words if re.fullmatch(r"b\d\w?|scl", word)} - {None}
+    names = codes or set(map(band_name, words)) - {None}
+    return names.pop() if len(names) == 1 else None
+
+
+def product_in(time: dt.datetime, text: str) -> Product:
+    orbit, baseline = re.search(r"_R(\d{3})_", text), re.search(r"_N(\d{4})_", text)
+    return Product(
+        time,
+        orbit=int(orbit[1]) if orbit else None,
+        l1c="l1c" in text.lower(),
+        processing=(int(baseline[1]) / 100 if baseline else 0, ""),
+    )
