@@ -142,13 +142,14 @@ class EngineBench(Bench):
                     classes[:, Sky.GROUND],
                     (),
                     np.full((len(classes), 4, 3), 0.2),
+                    np.full((4, 200), 0.2, np.float16),
                 )
 
             return list(map(surveyed, order.tiles))
 
         def unwritten(steps, work):
             return [
-                S2SuperFError("the end") if step.ending else Statistics(step.draft.time)
+                S2SuperFError("the end") if step.ending else Statistics(step.draft)
                 for step in steps
             ]
 

@@ -31,7 +31,7 @@ def row(*cells: object) -> None:
 
 
 class Bench:
-    CASES = ("whole", "dates", "bands", "fields", "growth")
+    CASES = ("whole", "dates", "bands", "fields", "growth", "evaluate")
 
     def __init__(self, catalog: Path, work: Path) -> None:
         self.catalog, self.work = catalog, work
@@ -54,6 +54,7 @@ class Bench:
         catalog: Path | None = None,
         output: Path | None = None,
         km2: float = 0,
+        verb: str = "run",
     ) -> None:
         """Prints a row. Memory is the sum of the proportional set sizes of all processes."""
         with (
@@ -64,7 +65,7 @@ class Bench:
                 sys.executable,
                 "-m",
                 "s2superf",
-                "run",
+                verb,
                 "--json",
                 "--device=cpu",
                 *self.period,
@@ -111,7 +112,10 @@ class Bench:
         self.whole("--bands=all", title="Ten bands")
 
     def fields(self) -> None:
-        """300 fields of 2 to 7 ha."""
+        self.run("300 fields", *self.many_fields())
+
+    def many_fields(self) -> list[str]:
+        """The options for 300 fields of 2 to 7 ha."""
         rng, inner = np.random.default_rng(0), self.box.padded(-30).outline.bounds
         features = []
         for number in range(300):
@@ -122,7 +126,14 @@ class Bench:
             features.append({"type": "Feature", "properties": {"id": number}, "geometry": geometry})
         path = self.work / "fields.geojson"
         path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-        self.run("300 fields", f"--aoi={path}", "--id-field=id")
+        return [f"--aoi={path}", "--id-field=id"]
+
+    def evaluate(self) -> None:
+        """Beside a run, for a field, a tile, and the four tiles at which it costs most."""
+        for side in (30, 160, 320):
+            area = self.area(Box(0, 0, side, side).moved(*self.box[:2]) & self.box)
+            for verb in ("run", "evaluate"):
+                self.run(f"{verb}, {side**2 / 1e4:g} km²", *area, verb=verb)
 
     def repeated(self, side: int) -> tuple[list[pystac.Item], Box]:
         """The scenes repeated to that size."""

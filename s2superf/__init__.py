@@ -7,7 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from s2superf.api import dry_run, evaluate, superresolve, superresolve_photos
+    from s2superf.api import (
+        change,
+        dry_run,
+        evaluate,
+        superresolve,
+        superresolve_photos,
+        write_qgis_plugin,
+    )
     from s2superf.errors import NoImageryError, S2SuperFError, TransientError, UsageError
     from s2superf.settings import Settings
     from s2superf.workflows.arrays import superresolve_stack
@@ -22,12 +29,14 @@ __all__ = [
     "Settings",
     "TransientError",
     "UsageError",
+    "change",
     "dry_run",
     "evaluate",
     "run_batch",
     "superresolve",
     "superresolve_photos",
     "superresolve_stack",
+    "write_qgis_plugin",
 ]
 _MODULES = {
     "Result": "workflows.result",

@@ -1,11 +1,15 @@
 """The Python API. Keywords are the fields of `Settings`, and mean what the command's options do."""
 
 import os
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from s2superf.settings import BurstSettings, Settings
+from s2superf.errors import UsageError
+from s2superf.settings import BurstSettings, ChangeSettings, Settings
 
 if TYPE_CHECKING:
+    from s2superf.workflows.change import Change
     from s2superf.workflows.estimate import Estimate
     from s2superf.workflows.evaluation import Evaluation
     from s2superf.workflows.photos import BurstResult
@@ -44,10 +48,35 @@ def superresolve_photos(
 
 
 def evaluate(
-    aoi: Any = None, *, progress: TextIO | None = None, **settings: Any
+    aoi: Any = None, *, reference: Any = None, progress: TextIO | None = None, **settings: Any
 ) -> "list[Evaluation]":
-    """Measure, for each field, whether the dates confirm detail finer than 10 m."""
+    """Measure, for each field, whether the dates confirm detail finer than 10 m.
+
+    `reference` is the path of a sharp GeoTIFF of the same ground, if there is one.
+    """
     checked = Settings.of(aoi=aoi, **settings)
     from s2superf.workflows.evaluation import evaluate_fields
 
-    return evaluate_fields(checked, progress)
+    return evaluate_fields(checked, Path(reference).expanduser() if reference else None, progress)
+
+
+def change(**settings: Any) -> "list[Change]":
+    """Write how each field of an `output` changed from the day `start` to the day `end`."""
+    checked = ChangeSettings.of(**settings)
+    from s2superf.workflows.change import write_changes
+
+    return write_changes(checked)
+
+
+def write_qgis_plugin(output: str | os.PathLike[str] = "s2superf-qgis.zip") -> Path:
+    """A Processing plugin that runs this installation."""
+    from s2superf.export.qgis.packing import plugin_zip
+    from s2superf.store.local import LocalStore
+
+    path = Path(output).expanduser().resolve()
+    if path.suffix.lower() != ".zip":
+        raise UsageError("--output must end in .zip")
+    LocalStore(str(path.parent)).write(
+        path.name, plugin_zip([sys.executable, "-P", "-m", "s2superf"])
+    )
+    return path

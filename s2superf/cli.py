@@ -14,7 +14,7 @@ import click
 
 import s2superf
 from s2superf.console import console
-from s2superf.settings import BurstSettings, Settings, Validated
+from s2superf.settings import BurstSettings, ChangeSettings, Settings, Validated
 
 if TYPE_CHECKING:
     from s2superf.workflows.result import Result
@@ -36,9 +36,12 @@ PLACEHOLDERS = {
         "cluster_wait",
         "cache_gb",
         "offset",
+        "zones",
+        "zone_min_ha",
+        "zone_margin",
         "blur",
     ),
-    "LIST": ("bands", "products", "exclude_dates", "band_order"),
+    "LIST": ("bands", "products", "exclude_dates", "band_order", "indices"),
     "ADDRESS": ("catalog", "l1c_catalog", "output", "scheduler"),
 }
 
@@ -108,6 +111,7 @@ def run(dry_run: bool, as_json: bool, log_format: str, **options: Any) -> None:
 
 @commands.command()
 @settings_options
+@click.option("--reference", metavar="FILE", help="Your own sharp GeoTIFF, to compare with.")
 @output_options
 def evaluate(as_json: bool, log_format: str, **options: Any) -> None:
     """Measure whether an area's own dates confirm detail finer than 10 m."""
@@ -146,6 +150,28 @@ def burst(photos: tuple[str, ...], as_json: bool, log_format: str, **options: An
         result = s2superf.superresolve_photos(photos, **given(options), progress=out.progress)
         out.finish(
             [f"Image: {result.output}, {result.width} x {result.height} pixels"], asdict(result)
+        )
+
+
+@commands.command()
+@partial(settings_options, model=ChangeSettings)
+@output_options
+def change(as_json: bool, log_format: str, **options: Any) -> None:
+    """Write how each field of an output changed between two dates."""
+    with console(as_json, log_format == "json") as out:
+        found = s2superf.change(**given(options))
+        more = f" and {len(found) - 1} more" if len(found) > 1 else ""
+        out.finish([f"Change: {found[0].raster}{more}"], {"fields": list(map(asdict, found))})
+
+
+@commands.command("qgis-plugin")
+@click.option("--output", default="s2superf-qgis.zip", help="Default: s2superf-qgis.zip.")
+def qgis_plugin(output: str) -> None:
+    """Write the Processing plugin for this installation, as a zip."""
+    with console() as out:
+        path = s2superf.write_qgis_plugin(output)
+        out.finish(
+            [f"In QGIS, choose Plugins > Manage and Install > Install from ZIP: {path}"], None
         )
 
 

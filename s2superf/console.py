@@ -31,7 +31,9 @@ class Console(logging.Handler):
         text, level = redacted(record.getMessage()), record.levelname.lower()
         if self.json_logs:
             time = dt.datetime.fromtimestamp(record.created, dt.UTC).isoformat(timespec="seconds")
-            text = json.dumps({"time": time, "level": level, "message": text})
+            text = json.dumps(
+                {"time": time, "level": level, "message": text} | getattr(record, "progress", {})
+            )
         elif record.levelno > logging.INFO:
             text = f"{level.capitalize()}: {text}"
         print(text, file=sys.stderr if record.levelno > logging.INFO else self.messages, flush=True)

@@ -1,18 +1,22 @@
 """Every raster that a result can have. A new product is one row in `RASTERS`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from s2superf.bands import OFFSET, SCALE
-from s2superf.counts import true_colour
+from s2superf.bands import FINE, OFFSET, SCALE
+from s2superf.counts import USUAL_WHITE, from_counts, from_signed, true_colour
+from s2superf.formulas import Index
 from s2superf.ndvi import ndvi
 from s2superf.sky import Sky
 
 NO_VALUE = -32768  # of the signed rasters, in which 0 is a value like any other
-# Every stretch is fixed, so that fields and months compare. QGIS applies a file's scale first.
+SHIFT_STEP, GAIN_STEP, DEVIATION_STEP = 0.01, 1e-4, 1e-5  # metres, a ratio, and reflectance
+# QGIS applies a file's scale first, so limits and stops are values, not counts.
 RAMP = ("#fff7bc", "#a1dab4", "#41b6c4", "#2c7fb8", "#253494")
 MOST_DATES = 20
 MOST_UNCERTAINTY = 0.04
@@ -25,6 +29,14 @@ NDVI_COLOURS = (
     (0.75, "#1a9850"),
     (1.0, "#00441b"),
 )
+CHANGE_COLOURS = (
+    (-0.3, "#8c510a"),
+    (-0.1, "#dfc27d"),
+    (0.0, "#f5f5f5"),
+    (0.1, "#80cdc1"),
+    (0.3, "#01665e"),
+)
+ZONE_COLOURS = ("#e08214", "#fee08b", "#66bd63", "#1a9850", "#006837", "#2166ac", "#542788")
 SKY_COLOURS = {
     Sky.GROUND: "#7fbf7b",
     Sky.NEW_GROUND: "#1b7837",
@@ -48,11 +60,12 @@ class Raster:
     convert: Callable[[np.ndarray], Any] = np.asarray
     bands: tuple[str, ...] | None = None  # None where the job decides
     dtype: str = "uint16"
-    nodata: int = 0
+    nodata: float = 0
     scale: float = 1.0
     fine: bool = True  # on the output grid, or on the 10 m one
     overviews: str = "average"
     choice: bool = True  # of --products
+    per_date: tuple[str, ...] = ()  # the bands that it has for each overpass, if any
 
     @property
     def colour(self) -> bool:
@@ -69,15 +82,32 @@ def _without_offset(counts: np.ndarray) -> np.ndarray:
     return np.where(counts > 0, signed, np.int16(NO_VALUE))
 
 
-def _ramp(top: float) -> dict[str, Any]:
-    return {"stops": list(zip(np.linspace(0, top, len(RAMP)).round(4).tolist(), RAMP, strict=True))}
+def _ramp(top: float, bottom: float = 0) -> dict[str, Any]:
+    return {
+        "stops": list(zip(np.linspace(bottom, top, len(RAMP)).round(4).tolist(), RAMP, strict=True))
+    }
 
 
 _SIGNED: dict[str, Any] = {"dtype": "int16", "nodata": NO_VALUE, "scale": SCALE}
 _REFLECTANCE = Raster(
-    "Reflectance", "reflectance", 3, {"limits": (0, 0.3), "gamma": 1.5}, _without_offset, **_SIGNED
+    "Reflectance",
+    "reflectance",
+    3,
+    {"limits": (0, USUAL_WHITE), "gamma": 1.5},
+    _without_offset,
+    **_SIGNED,
 )
 _CLASSES = [(sky.value, sky.name.replace("_", " ").lower(), c) for sky, c in SKY_COLOURS.items()]
+_OF_FIT = Raster(
+    "GNLL deviations",
+    "deviations",
+    7,
+    _ramp(0.02),
+    scale=DEVIATION_STEP,
+    fine=False,
+    choice=False,
+    per_date=("",),
+)
 # Stored recipes list the default products in this order.
 RASTERS = {
     "reflectance": _REFLECTANCE,
@@ -113,6 +143,39 @@ RASTERS = {
         fine=False,
         overviews="nearest",
         choice=False,
+        per_date=("",),
     ),
+    "alignment": replace(
+        _OF_FIT,
+        title="Alignment, m",
+        layer="alignment",
+        style=_ramp(5, -5),
+        convert=from_signed,
+        dtype="int16",
+        nodata=NO_VALUE,
+        scale=SHIFT_STEP,
+        per_date=("south", "east"),
+    ),
+    "gains": replace(
+        _OF_FIT, title="Gains", layer="gains", style=_ramp(1.5, 0.5), scale=GAIN_STEP, per_date=FINE
+    ),
+    "deviations": _OF_FIT,
 }
 CHOICES = tuple(name for name, raster in RASTERS.items() if raster.choice)
+OF_FIT = ("alignment", "gains", "deviations")
+
+
+def index_raster(index: Index, bands: tuple[str, ...]) -> Raster:
+    """`bands` are those of the reflectance layer. Its colours are stretched to the site later."""
+    convert = partial(_index_values, index, bands)
+    return Raster(index.title, "reflectance", 2, {}, convert, (index.name,), "float32", math.nan)
+
+
+def index_style(low: float, high: float) -> dict[str, Any]:
+    return _ramp(high, low)
+
+
+def _index_values(index: Index, bands: tuple[str, ...], counts: np.ndarray) -> np.ndarray:
+    # From the numbers as the reflectance file has them.
+    values = {band: from_counts(counts[bands.index(band)]).round(4) for band in index.bands}
+    return index.of(values)[None]

@@ -15,6 +15,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -24,6 +25,20 @@ from s2superf.errors import UsageError
 from s2superf.moments import Moment, parse_day
 
 MAX_MONTHS = 36
+MAX_INDICES = 40
+# By an item's other assets, and by the report's layers.
+TAKEN_NAMES = (
+    "aoi",
+    "filled",
+    "zones",
+    "patches",
+    "timeline",
+    "image",
+    "before",
+    "mask",
+    "dates",
+    "change",
+)
 T = TypeVar("T")
 
 
@@ -130,8 +145,13 @@ class Settings(Validated):
     )
 
     scale: int = Field(5, ge=2, le=8, description="Output pixels per 10 m: 5 gives 2 m pixels.")
+    indices: tuple[str, ...] = Field(
+        (), description="Indices beside NDVI: names such as ndre, or name=formula."
+    )
     bands: tuple[str, ...] = Field(
-        FINE, description="Bands to add after red, green, blue and NIR, or 'all' for ten."
+        FINE,
+        validate_default=True,
+        description="Bands to add after red, green, blue and NIR, or 'all' for ten.",
     )
     method: Literal["fast", "paper"] = Field("fast", description="The solver.")
     steps: int | None = Field(
@@ -146,6 +166,16 @@ class Settings(Validated):
         ("all",), validate_default=True, description="The rasters to write."
     )
     write_masks: bool = Field(False, description="Also write every date's mask, as classes.")
+    write_fit: bool = Field(False, description="Also write each date's alignment, gains and noise.")
+    zones: int = Field(
+        3, ge=0, le=7, description="The most zones per field; 0 for none, and no patches."
+    )
+    zone_min_ha: float = Field(
+        0.2, ge=0, le=100, description="The smallest part of a zone, in hectares."
+    )
+    zone_margin: float = Field(
+        10, ge=0, le=500, description="Metres along a field's edge that zones leave out."
+    )
     crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
     overwrite: bool = Field(False, description="Replace results that already exist.")
 
@@ -178,7 +208,7 @@ class Settings(Validated):
 
     @field_validator("bands", mode="before")
     @classmethod
-    def _known_bands(cls, value: Any) -> tuple[str, ...]:
+    def _known_bands(cls, value: Any, given: ValidationInfo) -> tuple[str, ...]:
         names = list(FINE)
         for spelling in map(str, _as_list(value)):
             name = band_name(spelling)
@@ -188,7 +218,34 @@ class Settings(Validated):
                 names.append(name)
             else:
                 raise ValueError(f"{spelling!r} is not one of {', '.join(FINE + COARSE)} or all")
+        if indices := given.data.get("indices"):
+            from s2superf.formulas import Index
+
+            names += [band for text in indices for band in Index.parse(text).bands]
         return tuple(dict.fromkeys(names))
+
+    @field_validator("indices", mode="before")
+    @classmethod
+    def _known_indices(cls, value: Any) -> tuple[str, ...]:
+        from s2superf.formulas import Index  # late, since it loads numpy
+        from s2superf.products import RASTERS
+
+        if isinstance(value, dict):
+            value = [f"{name}={formula}" if formula else name for name, formula in value.items()]
+        parts = re.split("[,;]", value) if isinstance(value, str) else map(str, value)
+        # A formula may hold spaces, but between plain names they part the list.
+        texts = [
+            text for part in parts for text in ([part.strip()] if "=" in part else part.split())
+        ]
+        found: dict[str, str] = {}
+        for text in dict.fromkeys(text for text in texts if text.lower() != "ndvi"):
+            name = Index.parse(text).name
+            if name in found or name in RASTERS or name in TAKEN_NAMES:
+                raise ValueError(f"the name {name} is taken; choose another")
+            found[name] = text
+        if len(found) > MAX_INDICES:
+            raise ValueError(f"there are over {MAX_INDICES}; choose fewer")
+        return tuple(found.values())
 
     @field_validator("products", mode="before")
     @classmethod
@@ -295,6 +352,19 @@ class BurstSettings(Validated):
     )
     overwrite: bool = Field(False, description="Replace it if it exists.")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where tiles are solved.")
+
+
+class ChangeSettings(Validated):
+    """For the change between two dates of an output."""
+
+    output: Annotated[str, BeforeValidator(_text)] = Field(
+        "s2superf-output", min_length=1, description="The output that holds both dates."
+    )
+    start: Day = Field(
+        None, description="The earlier day, or the nearest. Default: the last but one."
+    )
+    end: Day = Field(None, description="The later day, or the nearest. Default: the last.")
+    index: str = Field("ndvi", description="NDVI, or another index that was written.")
 
 
 def _as_list(value: Any) -> list[Any]:

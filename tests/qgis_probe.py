@@ -7,6 +7,8 @@ from pathlib import Path
 from qgis.core import (
     QgsApplication,
     QgsDateTimeRange,
+    QgsExpressionContext,
+    QgsExpressionContextUtils,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsProject,
@@ -15,7 +17,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QDateTime, QSize, Qt
 from qgis.PyQt.QtGui import QColor
 
-output, pictures = map(Path, sys.argv[1:3])
+pictures, output = map(Path, sys.argv[1:3])
 application = QgsApplication([], False)
 application.initQgis()
 
@@ -31,6 +33,9 @@ def render(name, layers, crs, extent, day=None):
         start = QDateTime.fromString(f"{day}T00:00:00Z", Qt.ISODate)
         settings.setIsTemporal(True)
         settings.setTemporalRange(QgsDateTimeRange(start, start.addDays(1), True, False))
+    context = QgsExpressionContext()
+    context.appendScope(QgsExpressionContextUtils.mapSettingsScope(settings))
+    settings.setExpressionContext(context)
     job = QgsMapRendererSequentialJob(settings)
     job.start()
     job.waitForFinished()
@@ -53,8 +58,8 @@ tree = project.layerTreeRoot()
 layers = [node.layer() for node in tree.findLayers()]
 rasters = [layer for layer in layers if isinstance(layer, QgsRasterLayer)]
 crs, extent = project.crs(), rasters[0].extent()
-shown = [layer for layer in tree.checkedLayers() if layer is not layers[0]]
-render("project", shown, crs, extent)
+shown = [layer for layer in tree.checkedLayers() if layer.name() not in ("Fields", "Weak patches")]
+render("project", [layer for layer in shown if layer in rasters], crs, extent)
 render("outline", layers[:1], crs, extent)
 for layer in rasters:
     render(layer.name(), [layer], crs, extent)
@@ -72,6 +77,9 @@ report = {
     "view": list(project.viewSettings().defaultViewExtent().toRectF().getCoords()),
     "first_day": project.timeSettings().temporalRange().begin().toString(Qt.ISODate),
     "groups": [group.name() for group in tree.findGroups()],
+    "vectors": [layer.name() for layer in layers if layer not in rasters],
+    "columns": layers[0].fields().names(),
+    "labels": [feature["field"] for feature in layers[0].getFeatures()],
     "layers": list(map(described, layers)),
     "alone": alone,
 }

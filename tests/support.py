@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 import rasterio
 import shapely
 import torch
@@ -31,6 +32,7 @@ ROOT = Path(__file__).parents[1]
 FORMAT_1 = ROOT / "tests/data/format-1"  # written by release 0.1.0, from simulated scenes
 COMMAND = [sys.executable, "-m", "s2superf"]
 END = "2025-08-31"
+LABELS = ["</script><img src=x onerror=alert(1)>", "=1+1", "Prés & d'été"]
 
 
 @dataclass
@@ -48,6 +50,11 @@ class Site:
 
     def truth(self, date, box):
         return self.series.truth[date][:, *box.within(self.box, 5)]
+
+
+def needs(available, what):
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
 
 
 def area(box, epsg=EPSG):

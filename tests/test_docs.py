@@ -103,10 +103,3 @@ def test_imports_run_one_way():
         assert all(level[used[1]] <= level[name[1]] for used in modules[name]), path
         assert ("s2superf", "settings") not in modules[name] or level[name[1]] >= level["workflows"]
     graphlib.TopologicalSorter(modules).prepare()
-
-
-def test_the_demo(tmp_path):
-    done = cli("demo", cwd=tmp_path)
-    assert done.returncode == 0 and "not real imagery" in done.stdout
-    assert "Simulated data" in (tmp_path / "s2superf-demo/report.html").read_text()
-    assert len(list(tmp_path.glob("s2superf-demo/demo_*/*.tif"))) == 6

@@ -52,7 +52,7 @@ def test_a_job_goes_on_in_an_output_of_format_1(site, run, tmp_path):
     new = run(**settings)
     assert before == {file: file.read_bytes() for file in path.parent.iterdir()}
     items = pystac.Catalog.from_file(output / "catalog.json").get_items()
-    assert [item.properties["s2superf:format_version"] for item in items] == [1, 2]
+    assert [item.properties["s2superf:format_version"] for item in items] == [1, 3]
     rows = list(csv.DictReader((output / "ndvi.csv").read_text("utf-8-sig").splitlines()))
     (stored,) = csv.DictReader((FORMAT_1 / "ndvi.csv").read_text("utf-8-sig").splitlines())
     assert rows[0].items() > stored.items() and rows[1]["item"] == new.items[0].id

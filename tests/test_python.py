@@ -8,7 +8,7 @@ import numpy as np
 import odc.stac
 import pytest
 from pystac.extensions.projection import ProjectionExtension
-from support import END, area, lonlat, reflectance
+from support import END, area, lonlat, pixels, reflectance, values
 
 import s2superf
 from s2superf.simulate.stac import EPSG
@@ -48,6 +48,20 @@ def test_a_users_own_stack_gives_what_a_catalog_gives(site, run, loaded):
     assert (sharp.rio.crs.to_epsg(), sharp.rio.bounds()) == (EPSG, site.box.outline.bounds)
     assert sharp.time.dt.date.item() == item.date
     assert np.abs(sharp.values[0] - reflectance(item)).mean() < 5e-4
+
+
+def test_a_stack_gives_its_quality_and_uncertainty(site, run, loaded):
+    settings = {"scale": 2, "date": "2025-06-26"}
+    found = s2superf.superresolve_stack(loaded, offset=-0.1, with_quality=True, **settings).isel(
+        time=0
+    )
+    (item,) = run(**area(site.box), **settings).items
+    clear, day = pixels(item.assets["quality"])
+    assert np.abs(found.uncertainty - values(item.assets["uncertainty"])).mean() < 5e-4
+    assert (found.clear_dates == clear).mean() > 0.98 and found.rio.crs == EPSG
+    assert (found.date_shown == day.astype("datetime64[D]")).mean() > 0.98 and len(
+        np.unique(day)
+    ) > 1
 
 
 def test_a_cubo_style_stack_of_reflectance_with_odd_sides(site, loaded):

@@ -63,7 +63,7 @@ def test_the_command_gives_valid_cogs_and_a_portable_catalog(site, tmp_path):
     assert item.properties["processing:software"] == {"s2superf": s2superf.__version__}
     assert item.properties["s2superf:settings"]["scale"] == 5
     assert len(item.properties["s2superf:scenes"]) == 8
-    for file in ("report.html", f"{item.id}/{item.id}.json"):
+    for file in ("report.html", f"{item.id}/{item.id}.json", f"{item.id}/map/details.js"):
         assert str(site.catalog.parent) not in (moved / file).read_text()
     for asset in item.get_assets(pystac.MediaType.COG).values():
         assert cog_validate(asset.get_absolute_href(), strict=True)[0]
@@ -202,7 +202,7 @@ def test_one_or_two_clear_dates_give_a_result_that_says_so(site, run, caplog, tm
     box = site.part(8, 8, 80, 96)
     (item,) = run(**area(box), end=end, date="2025-06-01").items
     assert record(item)["deblurred_only"] and "only deblurred" in caplog.text
-    assert "Deblurred only" in (tmp_path / "out/report.html").read_text()
+    assert '"deblurred": "few"' in (tmp_path / "out" / item.id / "map/details.js").read_text()
     # So few dates cannot tell where the ground really lies, so compare where they put it.
     shift = site.series.affines[: 1 + (end > "2025-06-01"), :, 0].mean(0)
     truth, plain = (
@@ -385,14 +385,39 @@ def test_evaluate_finds_real_detail_and_adds_it_to_the_report(site, scheduler, t
         "catalog": site.catalog,
         "scheduler": scheduler,
     }
-    done = cli("evaluate", "--json", **settings, output=tmp_path)
+    # As a photograph comes: in other units, with a gamma, and lying 3 m off.
+    photo, grid = (
+        (255 * (3 * site.series.truth[7][:3]).clip(0, 1) ** 0.8).astype(np.uint8),
+        site.box.geobox(EPSG, 5),
+    )
+    place = {"crs": EPSG, "transform": grid.translate_pix(1.5, 0).transform}
+    with rasterio.open(
+        tmp_path / "a.tif", "w", "GTiff", *grid.shape.xy, 3, dtype="uint8", **place
+    ) as file:
+        file.write(photo)
+    done = cli("evaluate", "--json", **settings, reference=tmp_path / "a.tif", output=tmp_path)
     (found,) = json.loads(done.stdout)["fields"]
     assert found["gained"] and found["withheld_gain_db"] > 1 and found["error_at_10m"] < 0.0015
     assert found["finest_detail_m"] < min(8.5, found["control_detail_m"] - 1)
+    assert found["reference_over_bicubic_db"] > found["reference_over_deblurred_db"] + 0.3 > 0.8
+    assert "Withheld dates" in done.stderr and len(found["panels"]) == 4
+    page = (tmp_path / "report.html").read_text()
     assert (
-        "Withheld dates" in done.stderr
-        and found["verdict"] in (tmp_path / "report.html").read_text()
+        found["verdict"] in page
+        and found["picture"] in page
+        and (tmp_path / found["picture"]).exists()
     )
+
+    with rasterio.open(tmp_path / "a.tif", "r+") as file:
+        file.write(photo[:, ::-1])
+    (elsewhere,) = s2superf.evaluate(**settings, reference=tmp_path / "a.tif", output=tmp_path)
+    assert elsewhere.reference_over_bicubic_db is None and len(elsewhere.panels) == 3
+    for reference, words in (
+        (site.items[0].assets["red"].get_absolute_href(), "10 m wide"),
+        (site.catalog, "cannot read"),
+    ):
+        with pytest.raises(s2superf.UsageError, match=words):
+            s2superf.evaluate(**settings, reference=reference, output=tmp_path)
 
 
 def test_evaluate_says_when_a_site_gained_nothing(scheduler, tmp_path):

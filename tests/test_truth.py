@@ -64,7 +64,7 @@ def test_filled_parts_are_counted_named_outlined_and_less_certain(site, run, tmp
         }
     ]
     words = f"{filled.mean():.0%} from 2025-07-06"
-    assert words in caplog.text and words in Path(result.output, "report.html").read_text()
+    assert words in caplog.text and words in beside(item, "map/details.js").read_text()
     (outline,) = geopandas.read_file(beside(item, "filled.geojson")).to_crs(EPSG).geometry
     inside = rasterio.features.rasterize(
         [outline], filled.shape, transform=box.geobox(EPSG, 2).transform

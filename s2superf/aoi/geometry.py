@@ -27,6 +27,11 @@ def _transformer(source: AnyCrs, target: AnyCrs) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)
 
 
+def transformed(points: np.ndarray, source: AnyCrs, target: AnyCrs) -> np.ndarray:
+    """(point, x or y)."""
+    return np.column_stack(_transformer(source, target).transform(points[:, 0], points[:, 1]))
+
+
 def projected(shape: shapely.Geometry, source: AnyCrs, target: AnyCrs) -> shapely.Geometry:
     """Long edges get extra vertices first, since a straight line bends in another CRS."""
     if source == target or shape.is_empty:
@@ -34,8 +39,7 @@ def projected(shape: shapely.Geometry, source: AnyCrs, target: AnyCrs) -> shapel
     west, south, east, north = shape.bounds
     step = max(east - west, north - south) / 32
     dense = shapely.segmentize(shape, step) if step > 0 else shape
-    transform = _transformer(source, target).transform
-    moved = shapely.transform(dense, lambda xy: np.column_stack(transform(xy[:, 0], xy[:, 1])))
+    moved = shapely.transform(dense, lambda points: transformed(points, source, target))
     if not np.isfinite(shapely.get_coordinates(moved)).all():
         return shapely.Polygon()
     return moved if moved.is_valid else polygons_of(moved)

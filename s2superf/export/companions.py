@@ -1,59 +1,93 @@
-"""The small files beside a result's rasters."""
+"""The small files beside a result's rasters, and last its item."""
 
 import json
 from dataclasses import asdict
 
 import numpy as np
 import shapely
-from rasterio.dtypes import dtype_rev, typename_fwd
 
+from s2superf.aoi.geometry import LONLAT, transformed
 from s2superf.export.draft import Draft
-from s2superf.export.items import Provenance
-from s2superf.export.previews import previews, timeline_strip
+from s2superf.export.index import json_bytes
+from s2superf.export.items import Entry, Provenance, item_document
+from s2superf.export.mosaics import Source, vrt
 from s2superf.export.rasters import refined
+from s2superf.export.report.details import details_of
+from s2superf.export.report.pictures import on_paper, shaded, side_by_side
+from s2superf.export.report.sheets import FOLDER, NDVI_RANGE, script
 from s2superf.export.statistics import Statistics
-from s2superf.export.stitch import Stitcher
-from s2superf.export.styles import TEMPLATES, qml
+from s2superf.export.styles import FILLED, WEAK, qml, style_of
+from s2superf.export.zoning import Advice, Feature
 from s2superf.grid import Box
-from s2superf.products import RASTERS
+from s2superf.products import MOST_UNCERTAINTY, NDVI_COLOURS
 
 
 def companions(
     draft: Draft,
     provenance: Provenance,
     statistics: Statistics,
-    stitcher: Stitcher,
+    advice: Advice | None,
     thumbnails: np.ndarray,
-) -> dict[str, bytes]:
-    """By name. `thumbnails` is uint8 (date, 3, row, column)."""
-    window = draft.grid_of(draft.preview)
-    files = previews(stitcher, window, draft.outline, "uncertainty" in draft.bands)
-    files["timeline.jpg"] = timeline_strip(thumbnails)
-    feature = {
+) -> tuple[Entry, dict[str, bytes]]:
+    """The item, and the files by name. `thumbnails` is uint8 (date, 3, row, column)."""
+    codes, (low, high) = statistics.previews["ndvi"][0], NDVI_RANGE
+    values = np.where(codes > 0, low + (codes - 1.0) * (high - low) / 254, np.nan)
+    outline = {
         "type": "Feature",
         "properties": {"field": draft.field.label},
         "geometry": shapely.geometry.mapping(draft.field.shape),
     }
-    files["aoi.geojson"] = json.dumps(feature).encode()
-    if statistics.filled.outlines:
-        files["filled.geojson"] = statistics.filled.geojson(draft.outline, str(draft.grid.crs))
-    dates = [asdict(date) for date in provenance.dates]
-    for product in draft.bands:
-        files[f"{draft.id}_{product}.qml"] = qml(product, dates)
-        if not draft.whole:
-            files[draft.file(product)] = _vrt(draft, product)
-    return files
-
-
-def _vrt(draft: Draft, product: str) -> bytes:
-    raster = RASTERS[product]
-    zoom = draft.mosaic.scale if raster.fine else 1
-    text = TEMPLATES.get_template("mosaic.vrt").render(
-        grid=refined(draft.grid, zoom),
-        tags=draft.tags,
-        bands=draft.bands[product],
-        raster=raster,
-        data_type=typename_fwd[dtype_rev[raster.dtype]],
-        parts=[(draft.file(product, part), Box(*(zoom * n for n in part))) for part in draft.parts],
+    shapes = {
+        "filled": statistics.filled.features(draft.outline, str(draft.grid.crs)),
+        "zones": advice.zones if advice else [],
+        "patches": advice.patches if advice else [],
+    }
+    marks = [
+        (_in_preview(shapes[name], draft, codes.shape), colour)
+        for name, colour in (("filled", FILLED), ("patches", WEAK))
+    ]
+    files = {
+        "preview-after.jpg": on_paper(statistics.previews["image"], marks),
+        "preview-ndvi.jpg": on_paper(shaded(values, NDVI_COLOURS), marks),
+        "timeline.jpg": side_by_side(list(thumbnails)),
+        "aoi.geojson": json.dumps(outline).encode(),
+    }
+    files |= {f"{name}.geojson": collection(own) for name, own in shapes.items() if own}
+    findings = statistics.properties() | (
+        advice.properties() if advice else dict.fromkeys(("zones", "patches", "patches_ha"))
     )
-    return text.encode()
+    content = json_bytes(item_document(draft, provenance, findings, list(files)))
+    entry = Entry(json.loads(content))
+
+    dates = [asdict(date) for date in provenance.dates]
+    for product, raster in draft.rasters.items():
+        style = style_of(raster, dates, draft.white, draft.ranges.get(product))
+        files[f"{draft.id}_{product}.qml"] = qml(style)
+        if not draft.whole:
+            zoom = draft.mosaic.scale if raster.fine else 1
+            parts = [
+                Source(draft.file(product, p), Box(*(zoom * n for n in p))) for p in draft.parts
+            ]
+            bands = entry.document["assets"][product]["raster:bands"]
+            files[draft.file(product)] = vrt(refined(draft.grid, zoom), bands, parts, draft.tags)
+    ranges = {"ndvi": NDVI_RANGE, **draft.ranges, "dates": (0, 254)}
+    ranges |= {"uncertainty": (0, 2 * MOST_UNCERTAINTY)} if "uncertainty" in draft.bands else {}
+    details = details_of(entry) | shapes | {"sheets": statistics.sheets, "ranges": ranges}
+    files[f"{FOLDER}/details.js"] = script(f"{draft.id}/{FOLDER}/details.js", details)
+    files[f"{draft.id}.json"] = content
+    return entry, files
+
+
+def _in_preview(features: list[Feature], draft: Draft, shape: tuple[int, ...]) -> list[np.ndarray]:
+    """Their rings, each (point, column or row)."""
+    to_pixels = ~draft.grid.zoom_to((shape[0], shape[1])).transform
+    outlines = [shapely.geometry.shape(feature["geometry"]) for feature in features]
+    rings = map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(outlines)))
+    return [
+        np.column_stack(to_pixels @ tuple(transformed(ring, LONLAT, str(draft.grid.crs)).T))
+        for ring in rings
+    ]
+
+
+def collection(features: list[Feature]) -> bytes:
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode()

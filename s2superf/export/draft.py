@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,12 +16,12 @@ from s2superf.aoi.fields import Field
 from s2superf.aoi.geometry import LONLAT, area_km2, parse_crs, projected
 from s2superf.errors import UsageError
 from s2superf.export.stitch import Mosaic
+from s2superf.formulas import Index
 from s2superf.grid import PIXEL, Box
-from s2superf.products import RASTERS
+from s2superf.products import RASTERS, Raster
 
 LARGEST_COG = 25_000_000  # 10 m pixels, or 2,500 km²; one worker has to write all of a file
 PART = 4096  # 10 m pixels a side
-PREVIEW = 1400  # output pixels a side, at most
 Part = Box  # rows and columns of a result's 10 m grid
 
 
@@ -33,7 +34,10 @@ class Draft:
     grid: GeoBox  # of 10 m pixels
     outline: shapely.Geometry  # in the grid's CRS
     parts: list[Part]
-    bands: dict[str, tuple[str, ...]]  # by product
+    rasters: dict[str, Raster]  # by product, each with its bands named
+    indices: list[Index]
+    ranges: dict[str, tuple[float, float]]  # over which each index is coloured
+    white: float  # the reflectance that pictures show as white
     credit: str
     mosaic: Mosaic
 
@@ -51,13 +55,8 @@ class Draft:
         }
 
     @property
-    def preview(self) -> Part:
-        """A large result is shown by one part: shrinking it would hide what there is to see."""
-        column, row = ~self.grid.transform @ self.outline.representative_point().coords[0]
-        rows, columns = (min(n, PREVIEW // self.mosaic.scale) for n in self.grid.shape.yx)
-        top = int(min(max(row - rows / 2, 0), self.grid.height - rows))
-        left = int(min(max(column - columns / 2, 0), self.grid.width - columns))
-        return Box(top, left, top + rows, left + columns)
+    def bands(self) -> dict[str, tuple[str, ...]]:
+        return {product: raster.bands or () for product, raster in self.rasters.items()}
 
     def grid_of(self, part: Part) -> GeoBox:
         return self.grid[part.top : part.bottom, part.left : part.right]
@@ -75,10 +74,11 @@ class Draft:
         return f"{self.id}_{product}_{part.top // PART}-{part.left // PART}.tif"
 
 
-def is_result_file(result: str, name: str) -> bool:
+def is_result_file(result: str, indices: Iterable[str], name: str) -> bool:
     """Whether some version of that result would write it. All else in its folder is the user's."""
-    rasters = rf"{re.escape(result)}_({'|'.join(RASTERS)})(_\d+-\d+)?\.(tif|vrt|qml)"
-    return bool(re.fullmatch(rf"{rasters}|filled\.geojson|preview-(filled|uncertainty)\.png", name))
+    rasters = rf"{re.escape(result)}_({'|'.join([*RASTERS, *indices])})(_\d+-\d+)?\.(tif|vrt|qml)"
+    pictures = r"preview-(before|dates|filled|uncertainty)\.png"
+    return bool(re.fullmatch(rf"{rasters}|(filled|zones|patches)\.geojson|{pictures}|map", name))
 
 
 def output_grid(field: Field, epsg: int, crs: str | None) -> tuple[GeoBox, shapely.Geometry]:

@@ -1,7 +1,6 @@
 """The parts of a result that do not show its own overpass: how much, from when, and where."""
 
 import datetime as dt
-import json
 from collections import defaultdict
 from typing import Any, Self
 
@@ -11,13 +10,13 @@ from rasterio.features import shapes
 
 from s2superf.aoi.geometry import LONLAT, polygons_of, projected
 from s2superf.counts import Origin, time_of
-from s2superf.export.rasters import Block
+from s2superf.export.rasters import Slab
 
 DAY = 24 * 60  # minutes
 
 
 class FilledParts:
-    """Gathered while a result's blocks are written."""
+    """Gathered while a result's slabs are written."""
 
     def __init__(self, shown: dt.datetime) -> None:
         self.shown, self.pixels = shown, 0.0
@@ -32,16 +31,16 @@ class FilledParts:
             self.outlines[stamp] += other.outlines[stamp]
         return self
 
-    def add(self, block: Block) -> None:
-        origin, day, minute, _ = block.layer("origin", False)
-        cover, filled = block.cover, origin > Origin.OWN
+    def add(self, slab: Slab) -> None:
+        origin, day, minute, _ = slab.layer("origin", False)
+        cover, filled = slab.cover, origin > Origin.OWN
         self.pixels += cover.sum()
         if not filled.any():
             return
         source = day.astype(np.int32) * DAY + minute
         for stamp in np.unique(source[filled]).tolist():
             self.amounts[stamp] += cover[filled & (source == stamp)].sum()
-        for shape, stamp in shapes(source, filled, transform=block.grid.transform):
+        for shape, stamp in shapes(source, filled, transform=slab.grid.transform):
             self.outlines[int(stamp)].append(shapely.geometry.shape(shape))
 
     def sources(self) -> list[dict[str, Any]]:
@@ -50,7 +49,7 @@ class FilledParts:
             self._source(stamp) for stamp in sorted(self.amounts, key=self.amounts.__getitem__)
         ][::-1]
 
-    def geojson(self, outline: shapely.Geometry, crs: str) -> bytes:
+    def features(self, outline: shapely.Geometry, crs: str) -> list[dict[str, Any]]:
         """One feature per source, within the field's `outline`, which is in `crs`."""
         features = []
         for stamp, parts in sorted(self.outlines.items()):
@@ -61,7 +60,7 @@ class FilledParts:
             features.append(
                 {"type": "Feature", "properties": self._source(stamp), "geometry": geometry}
             )
-        return json.dumps({"type": "FeatureCollection", "features": features}).encode()
+        return features
 
     def _source(self, stamp: int) -> dict[str, Any]:
         time = time_of(*divmod(stamp, DAY)) if stamp else None

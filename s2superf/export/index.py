@@ -5,9 +5,10 @@ from typing import Any
 
 from s2superf.errors import TransientError, UsageError
 from s2superf.export.items import CATALOG_ID, Entry, catalog_document, current
-from s2superf.export.project import MARK, project_file
-from s2superf.export.report import report_page
+from s2superf.export.qgis.project import MARK, project_files
+from s2superf.export.report.page import report_page
 from s2superf.export.table import ndvi_table
+from s2superf.export.vectors import gathered, vector_files
 from s2superf.store.files import HIDDEN, Store
 
 CATALOG, REPORT, TABLE, EVALUATION = "catalog.json", "report.html", "ndvi.csv", "evaluation.json"
@@ -51,19 +52,24 @@ def write_index(
     if evaluations:
         files[EVALUATION] = json_bytes({"format_version": 1, "fields": merged})
     latest = current(entries)
-    files[REPORT] = report_page(store, latest, merged)
+    files[REPORT] = report_page(latest, merged)
     if latest:
         files[TABLE] = ndvi_table(latest)
+        layers = gathered(store, latest)
+        project, mosaics = project_files(latest, layers)
+        files |= vector_files(store, layers) | mosaics
         for name in (PROJECT, SPARE_PROJECT):
             if MARK.encode() in (store.read(name) or MARK.encode()):
-                files[name] = project_file(latest)
+                files[name] = project
                 break
     # A table that is open in Excel must not keep the others from being written.
     mark_unindexed(store)
     failures = []
     for name, content in files.items():
         try:
-            store.write(name, content)
+            # A file that is open in QGIS cannot be replaced on Windows, and most have not changed.
+            if "/" not in name or store.read(name) != content:
+                store.write(name, content)
         except TransientError as error:
             if name == CATALOG:  # without it, the others would look like someone else's
                 raise

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import math
 import re
 from dataclasses import asdict, dataclass
 from pathlib import PureWindowsPath
@@ -13,15 +14,17 @@ import shapely
 from s2superf import __version__
 from s2superf.aoi.geometry import area_km2
 from s2superf.aoi.naming import natural_order
+from s2superf.bands import BANDS
 from s2superf.burst.dates import FEW_DATES
+from s2superf.counts import USUAL_WHITE
 from s2superf.errors import UsageError, redacted
 from s2superf.export.draft import Draft
 from s2superf.export.rasters import refined
-from s2superf.export.statistics import Statistics
-from s2superf.products import RASTERS
+from s2superf.formulas import Index
+from s2superf.products import RASTERS, Raster, index_raster
 from s2superf.store.files import Store
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CATALOG_ID = "s2superf"
 EXTENSIONS = [
     "https://stac-extensions.github.io/projection/v2.0.0/schema.json",
@@ -105,8 +108,25 @@ class Entry:
         return ", ".join(parts) or f"{percent(self['filled_share'])} from the nearest clear dates"
 
     @property
+    def crs(self) -> str:
+        properties = self.document["properties"]
+        return str(properties.get("proj:code") or properties["proj:wkt2"])
+
+    @property
+    def means(self) -> dict[str, float | None]:
+        """Of NDVI and each other index."""
+        others = {name: index["mean"] for name, index in self["indices"].items()}
+        return {"ndvi": (self["ndvi"] or {}).get("mean")} | others
+
+    @property
     def products(self) -> list[str]:
-        return sorted(RASTERS.keys() & self.document["assets"], key=lambda name: RASTERS[name].rank)
+        names = [name for name in (*RASTERS, *self["indices"]) if name in self.document["assets"]]
+        return sorted(names, key=lambda name: self.raster(name).rank)
+
+    def raster(self, product: str) -> Raster:
+        if index := self["indices"].get(product):
+            return index_raster(Index(product, index["formula"], index["title"]), ())
+        return RASTERS[product]
 
     def path(self, asset: str) -> str:
         """Relative to the output."""
@@ -120,9 +140,9 @@ def percent(share: float) -> str:
 
 
 def item_document(
-    draft: Draft, provenance: Provenance, statistics: Statistics, companions: list[str]
+    draft: Draft, provenance: Provenance, findings: dict[str, Any], companions: list[str]
 ) -> dict[str, Any]:
-    """`companions` names the files beside the rasters."""
+    """`findings` are further properties, and `companions` names the files beside the rasters."""
     field, grid, shape, dates = draft.field, draft.grid, draft.field.shape, provenance.dates
     record = {
         "field": field.label,
@@ -132,8 +152,18 @@ def item_document(
         "scenes": [name for date in dates if date.clear_share for name in date.scenes],
         "deblurred_only": provenance.resampled
         or len({date.datetime[:10] for date in dates if date.used}) <= FEW_DATES,
-        **statistics.properties(),
-        "preview_shape": draft.preview.shape,
+        **findings,
+        "indices": {
+            index.name: {
+                "title": index.title,
+                "formula": index.formula,
+                "range": draft.ranges[index.name],
+            }
+            | findings["indices"][index.name]
+            for index in draft.indices
+        },
+        "white": draft.white,
+        "has_map": True,
     }
     assert grid.crs is not None
     tolerance = 1e-5
@@ -146,6 +176,7 @@ def item_document(
         "processing:software": {"s2superf": __version__},
         "s2superf:format_version": FORMAT_VERSION,
         **crs,
+        "bands": [_band(band) for band in provenance.settings["bands"]],
         **{f"s2superf:{key}": value for key, value in record.items()},
     }
     geometry = shapely.geometry.mapping(shapely.orient_polygons(shape))
@@ -153,17 +184,18 @@ def item_document(
         draft.id, geometry, list(shape.bounds), draft.time, properties, stac_extensions=EXTENSIONS
     )
     for product, bands in draft.bands.items():
-        raster = RASTERS[product]
+        raster = draft.rasters[product]
         own_grid = refined(grid, draft.mosaic.scale if raster.fine else 1)
         encoding = {
             "data_type": raster.dtype,
-            "nodata": raster.nodata,
+            "nodata": "nan" if math.isnan(raster.nodata) else raster.nodata,
             "scale": raster.scale,
             "offset": 0.0,
         }
         fields = {
             "proj:shape": list(own_grid.shape.yx),
             "proj:transform": list(own_grid.transform)[:6],
+            "bands": list(map(_band, bands)),
             "raster:bands": [{"name": band, **encoding} for band in bands],
         }
         role = "visual" if product == "true-colour" else "data"
@@ -180,28 +212,49 @@ def item_document(
     return item.to_dict(include_self_link=False, transform_hrefs=False)
 
 
+def _band(name: str) -> dict[str, str]:
+    return {"name": name} | (
+        {"description": f"Sentinel-2 {BANDS[name].code}"} if name in BANDS else {}
+    )
+
+
 def stored_entries(store: Store) -> list[Entry]:
     """By field and date. An item file is written last, so each of these is whole."""
-    entries = []
-    for folder in store.folders():
-        try:
-            document = json.loads(store.read(f"{folder}/{folder}.json") or "{}")
-            version = document["properties"]["s2superf:format_version"]
-        except (ValueError, KeyError, TypeError):
-            continue  # someone else's folder
-        if version > FORMAT_VERSION:
-            raise UsageError(
-                f"{store.location} was written by a newer s2superf; "
-                "upgrade, or choose another --output"
-            )
-        entries.append(Entry(_from_version_1(document) if version == 1 else document))
+    entries = [entry for folder in store.folders() if (entry := stored_entry(store, folder))]
     return sorted(
         entries, key=lambda entry: (natural_order(entry["name"]), entry.date, entry["revision"])
     )
 
 
+def stored_entry(store: Store, folder: str) -> Entry | None:
+    try:
+        document = json.loads(store.read(f"{folder}/{folder}.json") or "{}")
+        version = document["properties"]["s2superf:format_version"]
+    except (ValueError, KeyError, TypeError):
+        return None  # someone else's folder
+    if version > FORMAT_VERSION:
+        raise UsageError(
+            f"{store.location} was written by a newer s2superf; upgrade, or choose another --output"
+        )
+    return Entry(_up_to_date(document, version))
+
+
+def _up_to_date(document: dict[str, Any], version: int) -> dict[str, Any]:
+    """In memory only."""
+    if version == 1:
+        document = _from_version_1(document)
+    if version <= 2:
+        later = dict.fromkeys(("zones", "patches", "patches_ha")) | {
+            "indices": {},
+            "white": USUAL_WHITE,
+            "has_map": False,
+        }
+        document["properties"] |= {f"s2superf:{key}": value for key, value in later.items()}
+    return document
+
+
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    """In memory only. Its rasters state their own offset and nodata, and stay as they are."""
+    """Its rasters state their own offset and nodata, and stay as they are."""
     entry = Entry(document)
     later: dict[str, Any] = {
         "filled_share": round(entry["data_share"] - entry["clear_share"], 4),

@@ -1,5 +1,6 @@
-"""Write a mosaic's products as Cloud-Optimized GeoTIFFs, block by block."""
+"""Write a mosaic's products as Cloud-Optimized GeoTIFFs, slab by slab."""
 
+import math
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -16,9 +17,9 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from s2superf.export.stitch import FINE_LAYERS, Stitcher
-from s2superf.products import RASTERS, Raster
+from s2superf.products import Raster
 
-BLOCK = 256  # 10 m pixels, so that blocks start on the files' own at every scale
+SLAB = 256  # 10 m pixels, so that slabs start on the files' own at every scale
 PIXELS_ONLY = {"driver": "GTiff", "georef_sources": "none"}  # looking up a CRS is slow
 
 
@@ -29,15 +30,16 @@ class Moments:
         self.count, self.total, self.squares = np.zeros((3, bands))
         self.lowest, self.highest = np.full(bands, np.inf), np.full(bands, -np.inf)
 
-    def add(self, pixels: np.ndarray, nodata: int) -> None:
+    def add(self, pixels: np.ndarray, nodata: float) -> None:
+        wide = np.float64 if pixels.dtype.kind == "f" else np.int64
         for band, plane in enumerate(pixels):
-            values = plane[plane != nodata]
+            values = plane[np.isfinite(plane) if math.isnan(nodata) else plane != nodata]
             if values.size:
                 self.lowest[band] = min(self.lowest[band], values.min())
                 self.highest[band] = max(self.highest[band], values.max())
                 self.count[band] += values.size
-                self.total[band] += values.sum(dtype=np.int64)
-                self.squares[band] += np.einsum("i,i", values, values, dtype=np.int64)
+                self.total[band] += values.sum(dtype=wide)
+                self.squares[band] += np.einsum("i,i", values, values, dtype=wide)
 
     def tags(self, band: int) -> dict[str, float]:
         """GDAL's own keys, which spare QGIS a scan of the file."""
@@ -52,8 +54,8 @@ class Moments:
         }
 
 
-class Block:
-    """One block of a field: its layers, without data outside the outline."""
+class Slab:
+    """One slab of a field: its layers, without data outside the outline."""
 
     def __init__(self, stitcher: Stitcher, grid: GeoBox, outline: shapely.Geometry) -> None:
         self.stitcher, self.grid, self.scale = stitcher, grid, stitcher.scale
@@ -96,33 +98,31 @@ def write_rasters(
     grid: GeoBox,
     outline: shapely.Geometry,
     paths: dict[str, Path],
-    bands: dict[str, tuple[str, ...]],
+    rasters: dict[str, Raster],
     tags: dict[str, str],
-    observers: Sequence[Callable[[Block], None]],
+    observers: Sequence[Callable[[Slab], None]],
 ) -> None:
     """Write each product as a plain GeoTIFF. `grid` has 10 m pixels and `outline` its CRS."""
-    moments = {product: Moments(len(bands[product])) for product in paths}
+    moments = {product: Moments(len(rasters[product].bands or ())) for product in paths}
     written: dict[Path, list[tuple[Window, int]]] = {path: [] for path in paths.values()}
     with ExitStack() as stack:
         files = {
-            product: stack.enter_context(
-                _created(path, RASTERS[product], grid, stitcher.scale, bands[product])
-            )
+            product: stack.enter_context(_created(path, rasters[product], grid, stitcher.scale))
             for product, path in paths.items()
         }
-        for top in range(0, grid.height, BLOCK):
-            for left in range(0, grid.width, BLOCK):
+        for top in range(0, grid.height, SLAB):
+            for left in range(0, grid.width, SLAB):
                 window = grid[
-                    top : min(top + BLOCK, grid.height), left : min(left + BLOCK, grid.width)
+                    top : min(top + SLAB, grid.height), left : min(left + SLAB, grid.width)
                 ]
-                block = Block(stitcher, window, outline)
-                if not block.inside.any():
+                slab = Slab(stitcher, window, outline)
+                if not slab.inside.any():
                     continue
                 for observe in observers:
-                    observe(block)
+                    observe(slab)
                 for product, file in files.items():
-                    raster = RASTERS[product]
-                    pixels = raster.convert(block.layer(raster.layer, raster.fine))
+                    raster = rasters[product]
+                    pixels = raster.convert(slab.layer(raster.layer, raster.fine))
                     zoom = stitcher.scale if raster.fine else 1
                     place = Window(zoom * left, zoom * top, *pixels.shape[:0:-1])
                     file.write(pixels, window=place)
@@ -132,21 +132,19 @@ def write_rasters(
             file.update_tags(**tags)
             for band in range(file.count):
                 file.update_tags(band + 1, **moments[product].tags(band))
-    for path, blocks in written.items():
-        _verify(path, blocks)
+    for path, slabs in written.items():
+        _verify(path, slabs)
 
 
-def _verify(path: Path, blocks: list[tuple[Window, int]]) -> None:
-    """GDAL raises nothing when the disk fills while it closes a file, so read the blocks back."""
+def _verify(path: Path, slabs: list[tuple[Window, int]]) -> None:
+    """GDAL raises nothing when the disk fills while it closes a file, so read the slabs back."""
     with rasterio.open(path, **PIXELS_ONLY) as file:
-        if any(zlib.crc32(file.read(window=place)) != checksum for place, checksum in blocks):
+        if any(zlib.crc32(file.read(window=place)) != checksum for place, checksum in slabs):
             raise RasterioIOError(f"{path.name} was not written whole")
 
 
-def _created(
-    path: Path, raster: Raster, grid: GeoBox, scale: int, names: tuple[str, ...]
-) -> rasterio.io.DatasetWriter:
-    grid = refined(grid, scale if raster.fine else 1)
+def _created(path: Path, raster: Raster, grid: GeoBox, scale: int) -> rasterio.io.DatasetWriter:
+    grid, names = refined(grid, scale if raster.fine else 1), raster.bands or ()
     file = rasterio.open(
         path,
         "w",
@@ -171,7 +169,7 @@ def _created(
     return file
 
 
-def to_cog(plain: Path, path: Path, product: str, side: int) -> None:
+def to_cog(plain: Path, path: Path, raster: Raster, side: int) -> None:
     """Writing through the COG driver directly would hold the whole image in memory."""
     rasterio.shutil.copy(
         plain,
@@ -181,7 +179,7 @@ def to_cog(plain: Path, path: Path, product: str, side: int) -> None:
         level=1,
         predictor="yes",
         blocksize=512 if side > 1024 else 256 if side > 128 else 128,
-        overview_resampling=RASTERS[product].overviews,
+        overview_resampling=raster.overviews,
         bigtiff="if_safer",
     )
     with rasterio.open(plain, **PIXELS_ONLY) as file:

@@ -14,10 +14,16 @@ from scipy import ndimage
 from s2superf.grid import Box
 from s2superf.plan.tiles import Extent
 from s2superf.plan.zones import ZONE_BLEND
+from s2superf.products import OF_FIT
 from s2superf.store.work import Arrays
 
 FINE_LAYERS = ("reflectance", "uncertainty")  # the others have 10 m pixels
-LABEL_LAYERS = ("quality", "origin", "masks")  # dates and classes cannot be averaged
+LABEL_LAYERS = (
+    "quality",
+    "origin",
+    "masks",
+    *OF_FIT,
+)  # no data in one band says nothing of the next
 
 
 def blended(
@@ -105,8 +111,9 @@ class Stitcher:
 
     def _layer(self, tile: SolvedTile, layer: str) -> np.ndarray:
         arrays = self.load(layer_file(tile.name, layer))
-        if layer == "masks":
-            return on_dates(arrays[layer], arrays["times"], self.mosaic.times)
+        if layer in ("masks", *OF_FIT):
+            per_date = arrays[layer].reshape(len(arrays["times"]), -1, *arrays[layer].shape[1:])
+            return np.concatenate(on_dates(per_date, arrays["times"], self.mosaic.times))
         return arrays[layer]
 
     def _from_zone(self, layer: str, epsg: int, grid: GeoBox) -> np.ndarray:

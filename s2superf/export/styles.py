@@ -1,13 +1,15 @@
 """QGIS styles."""
 
 import re
+from collections import defaultdict
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from s2superf.products import RASTERS
+from s2superf.export.items import Entry
+from s2superf.products import Raster, index_style
 
-FILLED = "#ff00c8"  # no ground has this colour
+FILLED, WEAK = "#ff00c8", "#ff2a00"  # no ground has these colours
 
 
 def _fit_for_xml(value: Any) -> Any:
@@ -26,12 +28,33 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # and in our own order
 
 
-def style_of(product: str, dates: list[dict[str, Any]]) -> dict[str, Any]:
-    """`dates` is the item's record of them; a raster with a band each opens on the one shown."""
-    return RASTERS[product].style | {"band": 1 + [date["shown"] for date in dates].index(True)}
+def style_of(
+    raster: Raster, dates: list[dict[str, Any]], white: float, span: tuple[float, float] | None
+) -> dict[str, Any]:
+    """`dates` is the item's record of them, `white` the site's, and `span` an index's range."""
+    if span:
+        return index_style(*span)
+    if raster.colour and raster.scale != 1:
+        return raster.style | {"limits": (0, white)}
+    shown = [date["shown"] for date in dates].index(True)
+    return raster.style | {"band": 1 + shown * len(raster.per_date)}
 
 
-def qml(product: str, dates: list[dict[str, Any]]) -> bytes:
-    return TEMPLATES.get_template("style.qml").render(style=style_of(product, dates)).encode()
+def qml(style: dict[str, Any]) -> bytes:
+    return TEMPLATES.get_template("style.qml").render(style=style).encode()
+
+
+def index_ranges(entries: list[Entry]) -> dict[str, tuple[float, float]]:
+    """One for each index, which all fields and dates share."""
+    spans = defaultdict(list)
+    for entry in entries:
+        for name, index in entry["indices"].items():
+            spans[name].append(index["range"])
+    return {name: (min(s[0] for s in own), max(s[1] for s in own)) for name, own in spans.items()}
+
+
+def index_stops(entries: list[Entry]) -> dict[str, list[tuple[float, str]]]:
+    return {name: index_style(*span)["stops"] for name, span in index_ranges(entries).items()}

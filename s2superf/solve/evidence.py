@@ -1,5 +1,7 @@
 """Tests of a fit that need no sharp reference: withheld dates, and agreement between halves."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -22,10 +24,11 @@ RINGS = 40
 BORDER = 8  # pixels along a tile's edge, which see only part of their surroundings
 
 
-def withheld_errors(frames: Frames, withheld: Tensor, calibration: Calibration) -> Tensor:
-    """Mean absolute errors on the dates where `withheld` (date,) is True: (aligned mean, fit).
+def withheld_errors(frames: Frames, withheld: Tensor, own: int, calibration: Calibration) -> Tensor:
+    """Mean absolute errors on the dates where `withheld` (date,) is True.
 
-    Both predictions get each date's alignment and smooth gain for free, and the fit its phases.
+    They are those of the date `own`, of an aligned mean, and of the fit. All three get each
+    date's alignment and smooth gain for free, and the fit its phases.
     """
     fused = (~withheld).float()
     fit = fit_fast(frames, calibration, fused=fused)
@@ -37,23 +40,30 @@ def withheld_errors(frames: Frames, withheld: Tensor, calibration: Calibration) 
         ..., BORDER : size[0] - BORDER, BORDER : size[1] - BORDER
     ]
     errors = []
-    for predicted in (shifted(mean[None], shifts), wrapped(fit.predicted, shape)):
+    plain = (shifted(image[None], shifts) for image in (aligned[own], mean))
+    for predicted in (*plain, wrapped(fit.predicted, shape)):
         residuals = likelihood.residuals(values, predicted, weights).abs().mean(1, keepdim=True)
         inner = residuals[..., BORDER : size[0] - BORDER, BORDER : size[1] - BORDER]
         errors.append((inner * judged).sum() / judged.sum().clamp_min(1))
     return torch.stack(errors)
 
 
-def ring_sums(frames: Frames, first_half: Tensor, calibration: Calibration) -> Tensor:
+def ring_sums(
+    frames: Frames, halves: Sequence[list[int]], shifts: Tensor, calibration: Calibration
+) -> Tensor:
     """(3, ring): cross power and the two own powers of fits from two disjoint sets of dates.
 
-    The edge prior is off: it would sharpen the same edges in both, and so agree without evidence.
+    `shifts` (date, 2) from a joint fit lay the two on each other. The edge prior is off: it would
+    sharpen the same edges in both, and so agree without evidence.
     """
     options = FastOptions(edge_prior=False)
     factor = options.sensor.factor
     spectra = []
-    for half in (first_half, ~first_half):
-        field = fit_fast(frames, calibration, options, half.float()).field
+    for half in halves:
+        fit = fit_fast(frames.on(half), calibration, options)
+        weights = frames.weights[half].sum((1, 2, 3))[:, None]
+        apart = ((fit.affine[:, :, 0] - shifts[half]) * weights).sum(0) / weights.sum()
+        field = shifted(fit.field[None], factor * apart[None])[0]
         rows, columns = (torch.hann_window(n, device=field.device) for n in shape_of(field))
         spectra.append(torch.fft.fft2((field - local_mean(field, 4)) * rows[:, None] * columns))
     one, other = spectra

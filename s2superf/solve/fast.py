@@ -154,6 +154,7 @@ def fit_fast(
         _picked(cropped(torch.cat(predicted), size), back),
         _picked(affine, back),
         _picked(torch.cat(confidences), back),
+        _picked(cropped(1 / precision.pixels, size), back),
     )
 
 

@@ -16,6 +16,10 @@ class Frames(NamedTuple):
     days: tuple[float, ...] = ()  # from any origin; without them, the dates count as a day apart
     offsets: Tensor | None = None  # (date, 2, row, column) of a camera's pixels; see `solve.warped`
 
+    def on(self, dates: list[int]) -> "Frames":
+        orbits, days = [self.orbits[n] for n in dates], [self.days[n] for n in dates if self.days]
+        return Frames(self.values[dates], self.weights[dates], tuple(orbits), tuple(days))
+
 
 class Fit(NamedTuple):
     """The field that all frames share."""
@@ -24,3 +28,4 @@ class Fit(NamedTuple):
     predicted: Tensor  # (date, band, row, column): the field as each frame samples it
     affine: Tensor  # (date, 2, 3), as defined in `solve.align`
     lattice: Tensor  # (date,) how far the date's detector lattice was trusted, 0 to 1
+    variance: Tensor  # (date, 1, row, column) of the GNLL, over all bands; inf where masked

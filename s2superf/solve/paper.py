@@ -114,9 +114,14 @@ def fit_paper(
     with torch.no_grad():
         dates = range(len(values))
         predicted = torch.stack([avg_pool2d(model.render(date), scale) for date in dates])
+        logs = [torch.cat([model(date, rows)[1] for rows in model.strips()], 1) for date in dates]
+        variance = (avg_pool2d(torch.stack(logs), scale).exp() * spreads.square()).mean(
+            1, keepdim=True
+        )
         return Fit(
             field=model.render(base) * spreads[base] + means[base],
             predicted=predicted * spreads[base] + means[base],
             affine=torch.stack([model.affine(date) for date in dates]),
             lattice=values.new_zeros(len(values)),
+            variance=variance / weights,
         )

@@ -2,18 +2,22 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import iadd
 from typing import NamedTuple
 
+from s2superf.agronomy.canopy import Zoning
 from s2superf.errors import DiskFullError, S2SuperFError, UsageError
 from s2superf.export.draft import Draft, is_result_file, output_grid, parts_of
-from s2superf.export.items import Entry, Provenance
+from s2superf.export.items import Entry, Provenance, stored_entry
 from s2superf.export.statistics import Statistics
-from s2superf.products import RASTERS
+from s2superf.formulas import Index
+from s2superf.grid import Box
+from s2superf.products import OF_FIT, RASTERS, Raster, index_raster
 from s2superf.stages.session import TASKS_PER_WORKER, Session
 from s2superf.stages.solve import Solved
+from s2superf.stages.stretch import Stretch
 from s2superf.store.files import Store
 from s2superf.store.names import fingerprint
 from s2superf.tasks.publish import Ending, Outcome, Staged, Step, publish
@@ -29,7 +33,11 @@ class Writing:
     products: tuple[str, ...]
     bands: tuple[str, ...]
     write_masks: bool
+    write_fit: bool
+    indices: tuple[str, ...]
     crs: str | None
+    zoning: Zoning
+    stretch: Stretch
 
 
 class Wanted(NamedTuple):
@@ -53,7 +61,9 @@ def publish_results(
     """By id. `folder` is the work folder."""
     outcomes: dict[str, Entry | S2SuperFError] = {}
     drafts: dict[str, Draft] = {}
-    endings = {r.id: Ending(r.provenance, (r.thumbnails, str(r.field))) for r in wanted}
+    endings = {
+        r.id: Ending(r.provenance, (r.thumbnails, str(r.field)), writing.zoning) for r in wanted
+    }
     # Neighbours in turn, while the tiles that they share are still in memory.
     for result in sorted(
         wanted, key=lambda r: (r.overpass, session.plan.tiles_of[r.field][0].extent)
@@ -68,7 +78,7 @@ def publish_results(
     outcomes |= {i: o for i, own in done.items() for o in own if isinstance(o, S2SuperFError)}
     last = [
         Step(
-            drafts[i].only(drafts[i].preview),
+            drafts[i].only(Box(0, 0, 1, 1)),
             ending=endings[i]._replace(statistics=reduce(iadd, parts)),
         )
         for i, own in done.items()
@@ -86,31 +96,53 @@ def publish_results(
 def _draft(result: Wanted, solved: Solved, writing: Writing) -> Draft:
     field, mosaic = solved.plan.fields[result.field], solved.mosaic(result.field, result.overpass)
     grid, outline = output_grid(field, next(iter(mosaic.coverage)), writing.crs)
-    bands = {product: RASTERS[product].bands or writing.bands for product in writing.products}
-    if writing.write_masks:
-        bands["masks"] = tuple(date.datetime[:19] for date in result.provenance.dates)
-    layers, provenance = [tile.name for tile in mosaic.tiles], result.provenance
-    staging = fingerprint(result.id, provenance.recipe, provenance.credit, bands, layers)
-    time, parts = solved.plan.overpasses[result.overpass].time, parts_of(grid, outline)
-    return Draft(
-        result.id, staging, field, time, grid, outline, parts, bands, provenance.credit, mosaic
+    indices = list(map(Index.parse, writing.indices))
+    products = [*writing.products, *["masks"] * writing.write_masks, *OF_FIT * writing.write_fit]
+    rasters = {
+        product: _named(RASTERS[product], writing, result.provenance) for product in products
+    }
+    rasters |= {index.name: index_raster(index, writing.bands) for index in indices}
+    provenance, bands = (
+        result.provenance,
+        {product: raster.bands for product, raster in rasters.items()},
     )
+    staging = fingerprint(
+        result.id, provenance.recipe, provenance.credit, bands, [t.name for t in mosaic.tiles]
+    )
+    return Draft(
+        id=result.id,
+        staging=staging,
+        field=field,
+        time=solved.plan.overpasses[result.overpass].time,
+        grid=grid,
+        outline=outline,
+        parts=parts_of(grid, outline),
+        rasters=rasters,
+        indices=indices,
+        ranges=writing.stretch.ranges,
+        white=writing.stretch.white,
+        credit=provenance.credit,
+        mosaic=mosaic,
+    )
+
+
+def _named(raster: Raster, writing: Writing, provenance: Provenance) -> Raster:
+    dated = (
+        f"{date.datetime[:19]} {band}".strip()
+        for date in provenance.dates
+        for band in raster.per_date
+    )
+    return replace(raster, bands=raster.bands or tuple(dated) or writing.bands)
 
 
 def _steps(draft: Draft, ending: Ending) -> Iterator[Step]:
     if draft.whole and math.prod(draft.grid.shape) <= ONE_STEP:
         yield Step(draft, draft.parts[0], tuple(draft.bands), True, ending)
         return
-    # The statistics go with the products that need the same layer blended.
-    derived = tuple(
-        p for p in draft.bands if RASTERS[p].layer == "reflectance" and p != "reflectance"
-    )
     for part in draft.parts:
         own = draft.only(part)
-        yield Step(own, part, derived, measuring=True)
-        yield from (
-            Step(own, part, (product,)) for product in draft.bands if product not in derived
-        )
+        yield Step(own, part, measuring=True)
+        yield from (Step(own, part, (product,)) for product in draft.bands)
 
 
 def _performed(session: Session, title: str, steps: list[Step]) -> dict[str, list[Outcome]]:
@@ -132,7 +164,9 @@ def _installed(outcome: Staged | S2SuperFError, store: Store, staged: str) -> En
         return outcome
     entry = outcome.entry
     try:
-        store.install(staged, outcome.files, entry.id, partial(is_result_file, entry.id))
+        old = stored_entry(store, entry.id)
+        outdated = partial(is_result_file, entry.id, old["indices"] if old else ())
+        store.install(staged, outcome.files, entry.id, outdated)
     except DiskFullError:
         raise
     except S2SuperFError as error:

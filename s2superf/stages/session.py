@@ -1,5 +1,6 @@
 """What every stage works with: a plan, an engine, and the work folder as it was found."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
@@ -9,6 +10,8 @@ from s2superf.engine.base import Answer, Engine, Kind, Order
 from s2superf.plan.layout import Plan, Tile, batches
 from s2superf.store.work import Work
 from s2superf.tasks.bursts import remove_damaged
+
+log = logging.getLogger(__name__)
 
 TASKS_PER_WORKER = 8  # at least, so that none stands idle for long at the end of a stage
 MOST_TILES = {"cpu": 12, "cuda": 36}  # per task
@@ -43,9 +46,20 @@ class Session:
         """As `Engine.map`, with a progress bar."""
         answers = self.engine.map(task, orders, kind, at_once)
         if self.progress is None or not orders:
-            return answers
+            return _logged(answers, title, len(orders))
         # A log file wants few updates, a terminal many.
         interval = 0.2 if self.progress.isatty() else 30
         return iter(
             tqdm(answers, title, len(orders), file=self.progress, mininterval=interval, unit="")
         )
+
+
+def _logged(
+    answers: Iterator[tuple[int, Answer]], stage: str, total: int
+) -> Iterator[tuple[int, Answer]]:
+    """A line for each tenth, in place of a bar."""
+    for done, answer in enumerate(answers, 1):
+        if 10 * done // total > 10 * (done - 1) // total:
+            progress = {"stage": stage, "done": done, "total": total}
+            log.info(f"{stage}: {done} of {total}", extra={"progress": progress})
+        yield answer

@@ -35,6 +35,7 @@ class Survey:
     fields: dict[int, FieldSurvey]
     land: dict[Tile, np.ndarray]  # for each gauge, its clear land on each date of its series
     levels: dict[Tile, np.ndarray]  # as `levels_of` gives them
+    samples: np.ndarray  # (band, pixel) reflectance of clear ground
 
 
 def read_tiles(session: Session, names: Names, fields: Iterable[int], cache: Cache) -> None:
@@ -67,10 +68,11 @@ def survey_fields(session: Session, names: Names, fields: list[int]) -> Survey:
             if coverage.ever_covered > most[index]:
                 most[index], own[index].pictured = coverage.ever_covered, tile
     gauges = (tile for batch in batches for tile in batch if tile.gauge)
+    tiles = [tile for batch in batches for tile in batch]
+    samples = np.concatenate([found[tile].samples for tile in tiles[:: len(tiles) // 500 + 1]], 1)
+    levels = {tile: found[tile].levels for tile in tiles}
     return Survey(
-        own,
-        {tile: found[tile].land for tile in gauges},
-        {tile: one.levels for tile, one in found.items()},
+        own, {tile: found[tile].land for tile in gauges}, levels, samples.astype(np.float32)
     )
 
 

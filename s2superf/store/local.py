@@ -106,7 +106,9 @@ class LocalStore:
         """Whole folders are swapped, so that a failure leaves the old result as it was."""
         source, target = self.root / staged, self.root / folder
         with write_failures(target):
-            for stray in {path.name for path in source.iterdir()} - set(names):
+            for stray in {path.name for path in source.iterdir()} - {
+                name.partition("/")[0] for name in names
+            }:
                 self.remove(f"{staged}/{stray}")
             if not target.exists():
                 source.rename(target)

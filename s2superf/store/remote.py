@@ -15,6 +15,8 @@ from s2superf.store.names import fingerprint
 
 CONTENT_TYPES = {
     "tif": "image/tiff; application=geotiff; profile=cloud-optimized",
+    "js": "text/javascript",
+    "gpkg": "application/geopackage+sqlite3",
     "jpg": "image/jpeg",
     "png": "image/png",
     "json": "application/json",

@@ -9,9 +9,11 @@ from s2superf.bands import BANDS, FINE, SCALE
 from s2superf.burst.cells import grown
 from s2superf.burst.dates import by_nearness, days_of
 from s2superf.burst.stack import Burst
-from s2superf.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts
-from s2superf.grid import Box
+from s2superf.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts, to_signed
+from s2superf.grid import PIXEL, Box
+from s2superf.products import DEVIATION_STEP, GAIN_STEP, SHIFT_STEP
 from s2superf.sky import Sky
+from s2superf.solve.align import affine_basis, displacement
 from s2superf.solve.calibration import Calibration
 from s2superf.solve.fit import Frames
 from s2superf.solve.render import Image, Recipe, Renderer, fit_tiles
@@ -80,12 +82,44 @@ def solve_layers(
     for position, (burst, fit) in enumerate(zip(bursts, fits, strict=True)):
         coarse = torch.from_numpy(burst.frames[dates, len(FINE) :]).to(device) if blur else None
         renderer = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe, coarse)
+        basis = affine_basis(burst.grid.shape, fit.affine.device)
+        shifts = to_signed((displacement(fit.affine, basis) * (PIXEL / SHIFT_STEP)).cpu().numpy())
+        fitted_maps = (
+            _fitted_maps(renderer, shifts, dates, len(burst.dates)) if making.write_fit else {}
+        )
         unaligned = [not lasting[position][date].any() for date in dates]
         for date in shown[position]:
             own, *others = by_nearness(times, dates.index(date))
             preference = [own, *sorted(others, key=unaligned.__getitem__)]
             image = renderer.image(torch.tensor(preference, device=device))
-            yield position, date, _layers(burst, image, dates, date, kept[position], making)
+            layers = _layers(burst, image, dates, date, kept[position], making)
+            small = kept[position].within(burst.grid)
+            layers["shift"] = shifts[dates.index(date)][:, *small]
+            yield (
+                position,
+                date,
+                layers | {name: one[:, *small] for name, one in fitted_maps.items()},
+            )
+
+
+def _fitted_maps(
+    renderer: Renderer, shifts: np.ndarray, dates: list[int], count: int
+) -> dict[str, np.ndarray]:
+    """Counts (date x band, row, column) for all `count` dates, with 0 where one was not fitted."""
+    seen = renderer.frames.weights.cpu().numpy() > 0
+    gains = (renderer.timeline.gains / GAIN_STEP).clamp(1, 65535).round().cpu().numpy()
+    deviations = (renderer.fit.variance.sqrt() / DEVIATION_STEP).round().cpu().numpy()
+    deviations = np.where(np.isfinite(deviations), deviations.clip(1, 65535), 0)
+    maps = {}
+    for name, values in (
+        ("alignment", shifts),
+        ("gains", gains * seen),
+        ("deviations", deviations),
+    ):
+        every = np.zeros((count, *values.shape[1:]), np.uint16)
+        every[dates] = values
+        maps[name] = np.concatenate(every)
+    return maps
 
 
 def _layers(

@@ -4,6 +4,8 @@ import datetime as dt
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from s2superf.grid import Box
 from s2superf.solve.calibration import Calibration
 
@@ -21,6 +23,7 @@ class Making:
     products: tuple[str, ...]
     cloudy_parts: str
     write_masks: bool
+    write_fit: bool = False
 
     @property
     def uncertainty(self) -> bool:
@@ -51,5 +54,7 @@ class SolveOrder:
 class TrialOrder:
     burst: str
     shown: dt.datetime
+    views: dict[int, tuple[Box, np.ndarray | None]]  # by field, with the reference there
+    scale: int
     calibration: Calibration
     device: str

@@ -1,24 +1,25 @@
 """Write results into the work folder, from where the client moves each into the output."""
 
-import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
+from s2superf.agronomy.canopy import Zoning
 from s2superf.errors import DiskFullError, S2SuperFError, TransientError, as_failure
 from s2superf.export.companions import companions
 from s2superf.export.draft import Draft, Part
-from s2superf.export.index import json_bytes
-from s2superf.export.items import Entry, Provenance, item_document
+from s2superf.export.items import Entry, Provenance
 from s2superf.export.rasters import to_cog, write_rasters
+from s2superf.export.report.sheets import Sheets
 from s2superf.export.statistics import Statistics
 from s2superf.export.stitch import Stitcher, on_dates
+from s2superf.export.zoning import advice_for
 from s2superf.store.work import Work
 
 GDAL_OPTIONS = {
@@ -33,6 +34,7 @@ TILES_IN_MEMORY = 9  # files of layers, which the next block or field will mostl
 class Ending(NamedTuple):
     provenance: Provenance
     thumbnails: tuple[str, str]  # a file in the work folder, and an array in it
+    zoning: Zoning
     statistics: Statistics | None = None  # of the parts that other steps wrote
 
 
@@ -73,18 +75,21 @@ def _perform(step: Step, stitcher: Stitcher, work: Work) -> Outcome:
     statistics = _write_part(step, step.part, stitcher, work) if step.part else None
     if not step.ending:
         return statistics
-    draft, (provenance, (file, key), others) = step.draft, step.ending
+    draft, (provenance, (file, key), zoning, others) = step.draft, step.ending
     statistics = statistics or others
     assert statistics
     pictures = work.load(file)
     thumbnails = on_dates(pictures[key], pictures["times"], draft.mosaic.times)
-    files = companions(draft, provenance, statistics, stitcher, thumbnails)
-    document = item_document(draft, provenance, statistics, list(files))
-    files[f"{draft.id}.json"] = content = json_bytes(document)
-    for name, data in files.items():
-        work.files.write(work.path(f"{draft.staging}/{name}"), data)
+    advice = advice_for(draft, stitcher, zoning)
+    entry, files = companions(draft, provenance, statistics, advice, thumbnails)
+    for name, content in files.items():
+        _stage(draft, work, name, content)
     rasters = [draft.file(product, part) for product in draft.bands for part in draft.parts]
-    return Staged(Entry(json.loads(content)), [*rasters, *files])
+    return Staged(entry, [*rasters, *(sheet["file"] for sheet in statistics.sheets), *files])
+
+
+def _stage(draft: Draft, work: Work, name: str, content: bytes) -> None:
+    work.files.write(work.path(f"{draft.staging}/{name}"), content)
 
 
 def _write_part(step: Step, part: Part, stitcher: Stitcher, work: Work) -> Statistics | None:
@@ -92,18 +97,20 @@ def _write_part(step: Step, part: Part, stitcher: Stitcher, work: Work) -> Stati
     draft = step.draft
     names = {product: f"{draft.staging}/{draft.file(product, part)}" for product in step.products}
     names = {product: name for product, name in names.items() if not work.has(name)}
-    statistics = Statistics(draft.time) if step.measuring else None
-    if not (names or statistics):
+    if not (names or step.measuring):
         return None
+    statistics, sheets = Statistics(draft), Sheets(draft, part, partial(_stage, draft, work))
     with work.files.scratch(work.folder) as folder:
         grid, plain = draft.grid_of(part), {name: folder / f"{name}.partial" for name in names}
-        observers = [statistics.add] if statistics else []
-        write_rasters(stitcher, grid, draft.outline, plain, draft.bands, draft.tags, observers)
+        observers = [statistics.add, sheets.add] if step.measuring else []
+        write_rasters(stitcher, grid, draft.outline, plain, draft.rasters, draft.tags, observers)
         for product, name in names.items():
             cog = folder / f"{product}.tif"
-            to_cog(plain[product], cog, product, stitcher.scale * max(grid.shape))
+            to_cog(plain[product], cog, draft.rasters[product], stitcher.scale * max(grid.shape))
             work.files.put(cog, work.path(name))
-    return statistics
+    sheets.finish()
+    statistics.sheets, statistics.previews = sheets.listed, sheets.previews
+    return statistics if step.measuring else None
 
 
 @contextmanager

@@ -17,6 +17,8 @@ from s2superf.store.work import Work
 from s2superf.tasks.bursts import load_burst, save_burst, stamps
 from s2superf.tasks.read import load_piece
 
+SAMPLES = 200  # pixels per tile
+
 
 class TileOrder(NamedTuple):
     burst: str
@@ -43,6 +45,7 @@ class TileSurvey(NamedTuple):
     land: np.ndarray  # (date,) clear pixels of land, which is what calibration needs
     unreadable: tuple[str, ...]
     levels: np.ndarray
+    samples: np.ndarray  # (band, pixel) of clear ground, from all dates
 
 
 def survey_tiles(order: SurveyOrder, work: Work) -> list[TileSurvey]:
@@ -59,8 +62,16 @@ def survey_tiles(order: SurveyOrder, work: Work) -> list[TileSurvey]:
         work.save(tile.thumbnails, pictures | {"times": stamps(burst.dates)})
         land = (burst.ground & (burst.frames[:, NIR] > LAND)).sum((1, 2))
         coverages = {index: look.coverage for index, look in looks.items()}
-        surveys.append(TileSurvey(coverages, land, burst.unreadable, levels_of(burst.frames)))
+        surveys.append(
+            TileSurvey(coverages, land, burst.unreadable, levels_of(burst.frames), _samples(burst))
+        )
     return surveys
+
+
+def _samples(burst: Burst) -> np.ndarray:
+    clear = np.argwhere(burst.ground[:, ::5, ::5])
+    date, row, column = clear[:: len(clear) // SAMPLES + 1].T
+    return burst.frames[date, :, 5 * row, 5 * column].T.astype(np.float16)
 
 
 def _burst(tile: TileOrder, order: SurveyOrder, work: Work) -> Burst:

@@ -6,23 +6,33 @@ import numpy as np
 import torch
 
 from s2superf.burst.dates import by_nearness
+from s2superf.grid import Box
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.evidence import BORDER, mirrored, ring_sums, withheld_errors
+from s2superf.solve.filters import inpainted
+from s2superf.solve.fit import Frames
 from s2superf.solve.render import Recipe, Renderer, fit_tiles
 from s2superf.store.work import Work
 from s2superf.tasks.bursts import load_burst
 from s2superf.tasks.layers import as_frames, lasting_frames
 from s2superf.tasks.orders import TrialOrder
+from s2superf.tasks.rivals import bicubic, comparison, reference_errors
 
-FOLDS = 3
+
+class View(NamedTuple):
+    """One field's part of a tile."""
+
+    picture: bytes
+    errors: np.ndarray | None  # (rival,) against the reference
 
 
 class Trial(NamedTuple):
     """Sums, so that the trials of several tiles add up."""
 
     error: np.ndarray  # (2,) the absolute error back at 10 m, and the pixels that it covers
-    withheld: np.ndarray  # (2,) errors on withheld dates: of an aligned mean, and of the fit
+    withheld: np.ndarray  # (3,) as `withheld_errors` gives them
     rings: np.ndarray  # (real or mirrored, 3, ring), as `ring_sums` gives them
+    views: dict[int, View]  # by field
 
 
 def run_trial(order: TrialOrder, work: Work) -> Trial | None:
@@ -34,35 +44,49 @@ def run_trial(order: TrialOrder, work: Work) -> Trial | None:
     clear = [position for position, amount in enumerate(amounts) if amount > max(amounts) / 2]
     if len(clear) < 3:
         return None
+    own = min(clear, key=lambda n: abs(burst.dates[dates[n]] - order.shown))
+    preference = torch.tensor(by_nearness([burst.dates[n] for n in dates], own), device=device)
+    recipe = Recipe(order.scale, uncertainty=False, calibration=order.calibration)
+    (fit,) = fit_tiles([frames], recipe)
+    seen = as_frames(burst, burst.ground, dates, device)
+    image = Renderer(seen, fit, recipe).image(preference)
+    inner = np.s_[BORDER:-BORDER, BORDER:-BORDER]
+    errors = image.error[inner][image.source[inner] == own]
 
-    def chosen(positions: list[int]) -> torch.Tensor:
-        return torch.tensor(
-            [position in positions for position in range(len(dates))], device=device
-        )
-
-    nearest = min(range(len(dates)), key=lambda n: abs(burst.dates[dates[n]] - order.shown))
-    preference = torch.tensor(
-        by_nearness([burst.dates[date] for date in dates], nearest), device=device
-    )
-    recipe = Recipe(2, uncertainty=False, calibration=order.calibration)
-    (fit,) = fit_tiles([frames], recipe, base=nearest)
-    image = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe).image(preference)
-    errors = image.error[BORDER:-BORDER, BORDER:-BORDER][
-        image.source[BORDER:-BORDER, BORDER:-BORDER] == nearest
-    ]
-
-    # At most a quarter of the clear dates is withheld at a time.
-    folds = [chosen(clear[first::4]) for first in range(min(FOLDS, len(clear)))]
-    withheld = torch.stack(
-        [withheld_errors(frames, fold, recipe.calibration) for fold in folds]
-    ).mean(0)
+    # A quarter of the other clear dates, spread through the period.
+    others = [position for position in clear if position != own]
+    fold = torch.tensor([n in others[1::4] for n in range(len(dates))], device=device)
+    withheld = withheld_errors(frames, fold, own, order.calibration)
 
     # Alternate within each orbit, so that both halves see the same season and the same views.
     ranked = sorted(range(len(dates)), key=lambda p: (p not in clear, frames.orbits[p], p))
-    half = chosen(ranked[::2])
+    halves, shifts = (ranked[::2], ranked[1::2]), fit.affine[:, :, 0]
+    versions = (frames, shifts), (mirrored(frames), shifts * shifts.new_tensor([1, -1]))
     # Each is calibrated on this tile alone, so that the control gets the same chance.
-    rings = torch.stack(
-        [ring_sums(one, half, calibrate([one])) for one in (frames, mirrored(frames))]
+    rings = [ring_sums(one, halves, moved, calibrate([one])) for one, moved in versions]
+    return Trial(
+        np.array([errors.sum().item(), errors.numel()]),
+        withheld.cpu().numpy(),
+        torch.stack(rings).cpu().numpy(),
+        _views(order, burst.grid, seen.on([own]), image.reflectance.cpu().numpy(), recipe),
     )
-    error = np.array([errors.sum().item(), errors.numel()])
-    return Trial(error, withheld.cpu().numpy(), rings.cpu().numpy())
+
+
+def _views(
+    order: TrialOrder, grid: Box, alone: Frames, result: np.ndarray, recipe: Recipe
+) -> dict[int, View]:
+    """`alone` is the date shown. Where that is cloudy, all three are left empty."""
+    (fit,) = fit_tiles([alone], recipe)
+    first = torch.zeros(1, dtype=torch.long, device=order.device)
+    deblurred = Renderer(alone, fit, recipe).image(first).reflectance.cpu().numpy()
+    frame = inpainted(alone.values, alone.weights)[0].cpu().numpy()
+    shown = alone.weights[0, 0].cpu().numpy().repeat(order.scale, 0).repeat(order.scale, 1) > 0
+    images = [
+        np.where(shown, one, np.nan) for one in (bicubic(frame, order.scale), deblurred, result)
+    ]
+    views = {}
+    for field, (box, reference) in order.views.items():
+        rivals = [image[:, *box.within(grid, order.scale)] for image in images]
+        errors = None if reference is None else reference_errors(rivals, reference, order.scale)
+        views[field] = View(comparison(rivals, None if errors is None else reference), errors)
+    return views

@@ -44,14 +44,20 @@ OPTIONS = {
 
 
 def superresolve_stack(
-    stack: xr.DataArray | xr.Dataset, *, offset: float | None = None, **settings: Any
-) -> xr.DataArray:
+    stack: xr.DataArray | xr.Dataset,
+    *,
+    offset: float | None = None,
+    with_quality: bool = False,
+    **settings: Any,
+) -> xr.DataArray | xr.Dataset:
     """A sharp (time, band, y, x) array of reflectance, from one on Sentinel-2's own 10 m grid.
 
     Bands go by common or Sentinel-2 names; an SCL band is used as a mask. Values are reflectance,
     or else counts with 0 for no data, which need their `offset`: -0.1 or 0. `settings` may be
     those in `OPTIONS`, as for `superresolve`. The `filled_share` coordinate says how much of each
     image shows another time. The work is done in this process, and in memory.
+
+    `with_quality` gives a Dataset that also holds `uncertainty`, `clear_dates` and `date_shown`.
     """
     if unknown := settings.keys() - OPTIONS:
         raise UsageError(f"{unknown.pop()}: a stack takes only {', '.join(sorted(OPTIONS))}")
@@ -64,7 +70,7 @@ def superresolve_stack(
         bands=bands,
         start=times[0],
         end=times[-1],
-        products="reflectance",
+        products=["reflectance", *["uncertainty"] * with_quality],
         offset=OFFSET,
         **settings,
     )
@@ -76,11 +82,11 @@ def superresolve_stack(
     source = ArraySource(
         _counts(stack, bands, offset, chosen.cloud_mask != "none"), times, box, EPSG
     )
-    shown, sharp, filled = zip(*_solved(source, chosen), strict=True)
+    shown, layers, filled = zip(*_solved(source, chosen), strict=True)
 
     size = 10 / chosen.scale
     west, north = float(stack.x[0]) - 5, float(stack.y[0]) + 5
-    rows, columns = (size * (np.arange(n) + 0.5) for n in sharp[0].shape[1:])
+    rows, columns = (size * (np.arange(n) + 0.5) for n in layers[0]["reflectance"].shape[1:])
     coordinates = {
         "time": stack.time.values[list(shown)],
         "band": list(bands),
@@ -90,8 +96,14 @@ def superresolve_stack(
     for date, share in zip(shown, filled, strict=True):
         if share:
             log.info(f"Filled in {times[date]:%Y-%m-%d}: {share:.1%}, from the nearest clear dates")
-    result = xr.DataArray(np.array(sharp), coordinates, name="reflectance")
-    result = result.assign_coords(filled_share=("time", list(filled)))
+    variables = {
+        name: (
+            ("time", *["band"] * (first.ndim == 3), "y", "x"),
+            np.array([own[name] for own in layers]),
+        )
+        for name, first in layers[0].items()
+    }
+    result = xr.Dataset(variables, coordinates).assign_coords(filled_share=("time", list(filled)))
     crs = (
         stack.rio.crs
         or stack.attrs.get("epsg")
@@ -101,11 +113,13 @@ def superresolve_stack(
         result = result.rio.write_crs(crs).rio.write_transform(
             Affine(size, 0, west, 0, -size, north)
         )
-    return result
+    return result if with_quality else result["reflectance"]
 
 
-def _solved(source: ArraySource, settings: Settings) -> Iterator[tuple[int, np.ndarray, float]]:
-    """For each time shown: its position in the stack, its reflectance, and its filled share."""
+def _solved(
+    source: ArraySource, settings: Settings
+) -> Iterator[tuple[int, dict[str, np.ndarray], float]]:
+    """For each time shown: its position in the stack, its variables, and its filled share."""
     area = Area(
         [Field("stack", "stack", projected(source.box.outline, EPSG, LONLAT))],
         {},
@@ -127,10 +141,23 @@ def _solved(source: ArraySource, settings: Settings) -> Iterator[tuple[int, np.n
         )
         for overpass in look.shown[0]:
             stitcher = Stitcher(solved.mosaic(0, overpass), work.load)
-            image = stitcher.read("reflectance", refined(grid, making.scale))
+            fine = refined(grid, making.scale)
+            layers = {"reflectance": from_counts(stitcher.read("reflectance", fine))}
+            if making.uncertainty:
+                spread = stitcher.read("uncertainty", fine).astype(np.float32)
+                clear, day = (
+                    stitcher.read("quality", grid).repeat(making.scale, 1).repeat(making.scale, 2)
+                )
+                layers |= {
+                    "uncertainty": np.where(spread > 0, spread * SCALE, np.nan),
+                    "clear_dates": clear,
+                    "date_shown": np.where(
+                        day > 0, day.astype("datetime64[D]"), np.datetime64("NaT", "D")
+                    ),
+                }
             filled = (stitcher.read("origin", grid)[0] > Origin.OWN).mean()
             position = min(int(scene.id) for scene in job.plan.overpasses[overpass].scenes)
-            yield position, from_counts(image), float(filled)
+            yield position, layers, float(filled)
     finally:
         work.files.remove(work.folder)
 

@@ -159,6 +159,9 @@ class History:
                 + _some(outdated)
             )
 
+    def own_entries(self) -> list[Entry]:
+        return [entry for field in range(len(self.recipes)) for entry in self._own(field)]
+
     def _own(self, field: int) -> list[Entry]:
         return [] if self.overwrite else self._by_recipe[self.recipes[field]]
 

@@ -16,7 +16,17 @@ DECISIVE = {
     *("scale", "bands", "method", "steps", "tile_size", "products", "crs"),
 }
 # Stored recipes were made without these, so they count only where they are not the default.
-DECISIVE_IF_SET = {"cloudy_parts", "write_masks", "offset", "band_order"}
+DECISIVE_IF_SET = {
+    "cloudy_parts",
+    "write_masks",
+    "offset",
+    "band_order",
+    "indices",
+    "write_fit",
+    "zones",
+    "zone_min_ha",
+    "zone_margin",
+}
 
 
 def recorded_settings(settings: Settings) -> dict[str, Any]:

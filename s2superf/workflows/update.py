@@ -1,17 +1,22 @@
 """The middle of a run: make the results of the fields that have something new."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack
+from importlib import import_module
 from typing import NamedTuple, TextIO
 
+from s2superf.agronomy.canopy import Zoning
 from s2superf.errors import S2SuperFError
 from s2superf.export.index import mark_unindexed
 from s2superf.export.items import Entry, Provenance, percent
+from s2superf.formulas import Index
 from s2superf.settings import Settings
 from s2superf.stages.provenance import credit_line, date_records, site_figures
 from s2superf.stages.publish import Wanted, Writing, publish_results
 from s2superf.stages.solve import Calibrations, calibrate_sites, solve_results
+from s2superf.stages.stretch import stretch_for
 from s2superf.store.files import Store
 from s2superf.tasks.orders import Making
 from s2superf.workflows.estimate import warn_if_slow
@@ -57,6 +62,10 @@ def make_results(
         entries, ids = _still_to_make(job, look, history)
         if not ids:
             return Made(entries, True)
+        if (
+            settings.zones and len(job.plan.tiles) <= 4
+        ):  # their files need it at the end, and it loads while tiles are solved
+            threading.Thread(target=import_module, args=["pyogrio"]).start()
         with result.timed("solve"):
             calibrations = calibrate_sites(session, look.names, look.survey, (n for n, _ in ids))
             solved = solve_results(session, look.names, ids, making, calibrations)
@@ -64,9 +73,10 @@ def make_results(
         with result.timed("publish"):
             wanted = list(_wanted(job, ids, look, calibrations, history, settings))
             mark_unindexed(store)
-            outcomes = publish_results(
-                session, store, folder, wanted, solved, settings.part(Writing)
-            )
+            indices, earlier = list(map(Index.parse, settings.indices)), history.own_entries()
+            stretch = stretch_for(look.survey.samples, settings.bands, indices, earlier)
+            writing = settings.part(Writing, zoning=settings.part(Zoning), stretch=stretch)
+            outcomes = publish_results(session, store, folder, wanted, solved, writing)
 
     new = [outcome for outcome in outcomes.values() if isinstance(outcome, Entry)]
     for one in wanted:

@@ -8,7 +8,7 @@
     </colorPalette>
   </rasterrenderer>
 {% elif style.stops is defined %}
-  <rasterrenderer type="singlebandpseudocolor" band="1" opacity="1" alphaBand="-1" classificationMin="{{ style.stops[0][0] }}" classificationMax="{{ style.stops[-1][0] }}">
+  <rasterrenderer type="singlebandpseudocolor" band="{{ style.get('band', 1) }}" opacity="1" alphaBand="-1" classificationMin="{{ style.stops[0][0] }}" classificationMax="{{ style.stops[-1][0] }}">
     <rastershader>
       <colorrampshader colorRampType="INTERPOLATED" classificationMode="1" clip="0" minimumValue="{{ style.stops[0][0] }}" maximumValue="{{ style.stops[-1][0] }}">
       {% for value, colour in style.stops %}

@@ -1,0 +1,1 @@
+"""The QGIS project, its layers, and the Processing plugin."""

@@ -1,0 +1,1 @@
+"""The map that opens in a browser."""

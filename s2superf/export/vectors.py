@@ -1,0 +1,85 @@
+"""The polygons of all results together: for the project, and for machines and other programs."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from s2superf.export.items import Entry
+from s2superf.export.table import table_rows
+from s2superf.store.files import HIDDEN, Store
+
+LAYERS = "s2superf-layers"
+Features = list[dict[str, Any]]
+
+
+def gathered(store: Store, entries: list[Entry]) -> dict[str, Features]:
+    """By layer. `entries` come by field, then date; a feature stands `until` its field's next."""
+    following = {a.id: str(b.date) for a, b in pairwise(entries) if a["name"] == b["name"]}
+
+    def dated(entry: Entry, geometry: Any, properties: dict[str, Any]) -> dict[str, Any]:
+        own = {"field": entry["field"], "date": str(entry.date), "until": following.get(entry.id)}
+        own["latest"] = int(own["until"] is None)
+        return {"type": "Feature", "geometry": geometry, "properties": properties | own}
+
+    def features(asset: str, entry: Entry) -> Features:
+        content = store.read(entry.path(asset)) if asset in entry.document["assets"] else None
+        found = json.loads(content)["features"] if content else []
+        return [dated(entry, one["geometry"], one["properties"]) for one in found]
+
+    rows = zip(entries, table_rows(entries), strict=True)
+    layers = {"fields": [dated(entry, entry.document["geometry"], row) for entry, row in rows]}
+    with ThreadPoolExecutor(8) as pool:
+        for asset in ("patches", "zones", "filled"):
+            layers[asset] = list(chain.from_iterable(pool.map(partial(features, asset), entries)))
+    return {name: own for name, own in layers.items() if own}
+
+
+def vector_files(store: Store, layers: dict[str, Features]) -> dict[str, bytes]:
+    """By name. The shapefiles, which terminals take, hold each field's last date alone."""
+    files = {
+        f"{name}.geojson": json.dumps(
+            {"type": "FeatureCollection", "features": own}, default=str
+        ).encode()
+        for name, own in layers.items()
+    }
+    if "zones" in layers:
+        with store.scratch(HIDDEN) as folder:
+            for name, columns in (
+                ("zones", ("zone", "area_ha", "ndvi")),
+                ("patches", ("area_ha", "ndvi", "below")),
+            ):
+                own = layers.get(name, [])
+                _write(folder / "zones.gpkg", name, own, ("latest", *columns))
+                _write(
+                    folder / f"{name}.shp",
+                    name,
+                    [f for f in own if f["properties"]["latest"]],
+                    columns,
+                )
+            files |= {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {f"{LAYERS}/{name}": content for name, content in files.items()}
+
+
+def _write(path: Path, layer: str, features: Features, numbers: tuple[str, ...]) -> None:
+    import pyogrio  # slow to import
+
+    rows = [feature["properties"] for feature in features]
+    kinds: dict[str, Any] = {"field": object, "date": object}
+    kinds |= {name: np.int32 if name in ("zone", "latest") else float for name in numbers}
+    pyogrio.raw.write(
+        path,
+        shapely.to_wkb(np.array([shapely.geometry.shape(f["geometry"]) for f in features], object)),
+        [np.array([row[name] for row in rows], kind) for name, kind in kinds.items()],
+        list(kinds),
+        layer=layer,
+        crs="EPSG:4326",
+        geometry_type="MultiPolygon",
+        promote_to_multi=True,
+        dataset_options={"VERSION": "1.2"} if path.suffix == ".gpkg" else None,  # for older QGIS
+    )
