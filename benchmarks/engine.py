@@ -153,7 +153,7 @@ class EngineBench(Bench):
                 for step in steps
             ]
 
-        survey.read_chunk = solve.solve_tiles = nothing
+        survey.read_block = solve.solve_tiles = nothing
         survey.survey_tiles, publish.publish = all_clear, unwritten
         solve.calibrate_site = lambda order, work: Calibration()
         area = Box(0, 0, 24_450, 24_450).moved(*self.box[:2]).moved(2000, 2000)

@@ -40,10 +40,10 @@ def load_burst(catalog: str, start: dt.date, end: dt.date) -> Burst:
     whole = Box.around(tuple(first.grid.boundingbox))
     box = whole.padded(*(min(0, (SIDE - n) // 2) for n in whole.shape)).snapped(2, whole[:2])
     with open_reader([first], Cache()) as reader:
-        chunk = reader.window(
+        block = reader.window(
             box.geobox(first.epsg), dict(enumerate(o.scenes for o in overpasses)), FINE
         )
-    piece = cut_piece(chunk, box, whole, box, {n: n for n in chunk})
+    piece = cut_piece(block, box, whole, box, {n: n for n in block})
     times, orbits = zip(*((o.time, o.orbit) for o in overpasses), strict=True)
     return stack_pieces([piece], box, box, times, orbits, len(FINE), True, {})
 

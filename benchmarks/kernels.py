@@ -22,9 +22,9 @@ STAGES = {
     "First alignment": ("align.py", "register"),
     "Predicting frames, with their phases": ("orbit.py", "compare"),
     "Back-projecting": ("orbit.py", "back_project"),
-    "Deblurring the lasting field": ("prior.py", "__call__"),
+    "Deblurring the canvas": ("prior.py", "__call__"),
     "Last prediction": ("orbit.py", "predict"),
-    "Comparing dates with the field": ("dated.py", "__init__"),
+    "Comparing dates with the canvas": ("dated.py", "__init__"),
     "The date shown, and its uncertainty": ("render.py", "image"),
 }
 

@@ -60,15 +60,15 @@ def fast(frames: Frames, scale: int) -> torch.Tensor:
         PooledPixels(scale), passes=20 * scale, momentum=0.8, change_blur=3, aligning_brightness=1
     )
     fit = fit_fast(frames, Calibration(), options)
-    # The field lies at the frames' mean position, and the truth at the first frame's.
-    periodic = wrapped(fit.field, (SIDE + MARGIN, SIDE + MARGIN))
+    # The canvas lies at the frames' mean position, and the truth at the first frame's.
+    periodic = wrapped(fit.canvas, (SIDE + MARGIN, SIDE + MARGIN))
     return cropped(shifted(periodic[None], scale * fit.affine[:1, :, 0])[0], (SIDE, SIDE))
 
 
 METHODS = {
     "bilinear": bilinear,
-    "paper-mse": lambda frames, scale: fit_paper(frames, scale, loss="mse").field,
-    "paper-gnll": lambda frames, scale: fit_paper(frames, scale).field,
+    "paper-mse": lambda frames, scale: fit_paper(frames, scale, loss="mse").canvas,
+    "paper-gnll": lambda frames, scale: fit_paper(frames, scale).canvas,
     "fast": fast,
 }
 

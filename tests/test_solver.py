@@ -190,7 +190,9 @@ def two_tiles(series):
 def test_a_batch_gives_each_tiles_own_result(two_tiles):
     recipe = Recipe(5, calibration=calibrate(two_tiles))
     for together, frames in zip(fit_tiles(two_tiles, recipe), two_tiles, strict=True):
-        assert torch.allclose(together.field, fit_fast(frames, recipe.calibration).field, atol=5e-5)
+        assert torch.allclose(
+            together.canvas, fit_fast(frames, recipe.calibration).canvas, atol=5e-5
+        )
 
 
 def test_tiles_with_different_clear_dates_share_a_batch(site):
@@ -228,7 +230,7 @@ def test_a_batch_is_halved_when_memory_runs_out(two_tiles, monkeypatch):
 
     monkeypatch.setattr(render.torch, "vmap", small_device)
     fits = fit_tiles([*two_tiles, two_tiles[0]], Recipe(5, fast=FastOptions(passes=1)))
-    assert sizes == [3, 2] and torch.allclose(fits[0].field, fits[2].field, atol=5e-5)
+    assert sizes == [3, 2] and torch.allclose(fits[0].canvas, fits[2].canvas, atol=5e-5)
 
 
 def test_batches_are_sized_from_free_memory():
@@ -246,7 +248,7 @@ def test_the_fit_never_reads_a_value_on_the_host(two_tiles):
         Frames(frames.values.to("meta"), frames.weights.to("meta"), frames.orbits),
         calibrate([frames]),
     )
-    assert fit.field.shape == (4, 192, 144)
+    assert fit.canvas.shape == (4, 192, 144)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -254,8 +256,8 @@ def test_cuda_agrees_with_the_cpu(two_tiles):
     on_gpu = [Frames(tile.values.cuda(), tile.weights.cuda(), tile.orbits) for tile in two_tiles]
     recipe = Recipe(5, calibration=calibrate(on_gpu))
     for fit, frames in zip(fit_tiles(on_gpu, recipe), two_tiles, strict=True):
-        assert (fit.field.cpu() - fit_fast(frames, recipe.calibration).field).abs().max() < 5e-4
-    assert fit_paper(on_gpu[0], 2, steps=3).field.isfinite().all()
+        assert (fit.canvas.cpu() - fit_fast(frames, recipe.calibration).canvas).abs().max() < 5e-4
+    assert fit_paper(on_gpu[0], 2, steps=3).canvas.isfinite().all()
 
 
 def test_the_paper_method_aligns_and_discounts_unmasked_cloud():
@@ -268,4 +270,4 @@ def test_the_paper_method_aligns_and_discounts_unmasked_cloud():
     gnll, mse = (fit_paper(frames, 2, steps=400, loss=loss) for loss in ("gnll", "mse"))
     assert np.abs(gnll.affine[:4, :, 0].numpy() - 2 * shifts[:4]).max() < 0.15
     truth = scene[:, 32:64, 32:64]
-    assert rms(gnll.field.numpy() - truth, 3) < rms(mse.field.numpy() - truth, 3)
+    assert rms(gnll.canvas.numpy() - truth, 3) < rms(mse.canvas.numpy() - truth, 3)

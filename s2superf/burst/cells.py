@@ -5,7 +5,7 @@ import numpy as np
 from scipy import ndimage
 
 WIDE = 21  # cells: the surroundings in which a date counts as cloudy or clean
-BLOCK = 8  # cells
+SQUARE = 8  # cells
 
 
 def pooled(image: np.ndarray) -> np.ndarray:
@@ -52,9 +52,9 @@ def even_level(image: np.ndarray, known: np.ndarray) -> np.ndarray:
     if not known.any():
         return np.zeros_like(image)
     rows, columns = image.shape
-    parts = np.pad([image * known, known], ((0, 0), (0, -rows % BLOCK), (0, -columns % BLOCK)))
+    parts = np.pad([image * known, known], ((0, 0), (0, -rows % SQUARE), (0, -columns % SQUARE)))
     total, count = pooled(pooled(pooled(parts)))
-    empty = count < min(BLOCK, count.max())
+    empty = count < min(SQUARE, count.max())
     nearest = ndimage.distance_transform_edt(empty, return_distances=False, return_indices=True)
     medians = ndimage.median_filter((total / count.clip(1))[*nearest], 5)
-    return cv2.resize(medians, None, fx=BLOCK, fy=BLOCK)[:rows, :columns]
+    return cv2.resize(medians, None, fx=SQUARE, fy=SQUARE)[:rows, :columns]

@@ -79,14 +79,14 @@ class Piece(NamedTuple):
 
 
 def cut_piece(
-    chunk: dict[int, Pixels], chunk_box: Box, granule: Box, wanted: Box, places: dict[int, int]
+    block: dict[int, Pixels], block_box: Box, granule: Box, wanted: Box, places: dict[int, int]
 ) -> Piece:
     """`places` has the overpasses to take, each with its position in the burst."""
-    box = chunk_box & wanted & granule
-    rows, columns = box.within(chunk_box)
+    box = block_box & wanted & granule
+    rows, columns = box.within(block_box)
 
     def cut(layer: np.ndarray) -> np.ndarray:
-        step = chunk_box.shape[0] // len(layer)
+        step = block_box.shape[0] // len(layer)
         if step == 1:
             return layer[rows, columns]
         return layer[
@@ -100,7 +100,7 @@ def cut_piece(
             places[index]: Pixels(
                 cut(pixels.hints), tuple(map(cut, pixels.bands)), pixels.unreadable
             )
-            for index, pixels in chunk.items()
+            for index, pixels in block.items()
             if index in places
         },
     )

@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from s2superf.grid import Box
 from s2superf.plan.tiles import Extent
-from s2superf.plan.zones import ZONE_BLEND
+from s2superf.plan.utm import ZONE_BLEND
 from s2superf.products import OF_FIT
 from s2superf.store.work import Arrays
 

@@ -1,1 +1,1 @@
-"""Blocks, tiles and reads, worked out from metadata. Knows nothing of dask."""
+"""Tiles, sites and blocks, worked out from metadata. Knows nothing of dask."""

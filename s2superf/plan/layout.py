@@ -1,4 +1,4 @@
-"""A job's tiles, blocks and sites, as one value."""
+"""A job's tiles and sites, as one value."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -15,10 +15,10 @@ from s2superf.aoi.marks import Mark
 from s2superf.errors import UsageError
 from s2superf.grid import Box
 from s2superf.plan.tiles import CONTEXT, Extent, TileGrid
-from s2superf.plan.zones import Granule, Zones
+from s2superf.plan.utm import Granule, UtmZones
 from s2superf.sources.scenes import Overpass, Scene
 
-BLOCK = 960  # pixels; one task takes tiles from one such square only
+BATCH_SIDE = 960  # pixels; one task takes tiles from one such square only
 SITE = 2880  # pixels; over more, an orbit's lattice turns too far against the map
 GAUGE, MOST_GAUGES = 160, 4  # the tiles that calibrate a site whose own tiles are too small
 SMALLEST_GAUGE = 128
@@ -46,17 +46,18 @@ class Tile:
     gauge: bool  # it may help to calibrate its site
 
     @property
-    def block(self) -> tuple[int, ...]:
-        return *self.site, self.extent.core.top // BLOCK, self.extent.core.left // BLOCK
+    def neighbours(self) -> tuple[int, ...]:
+        """A label that the tiles of one batch share."""
+        return *self.site, self.extent.core.top // BATCH_SIDE, self.extent.core.left // BATCH_SIDE
 
 
 @dataclass(frozen=True)
 class Plan:
     fields: list[Field]
     overpasses: list[Overpass]
-    zones: Zones
-    parts: list[dict[int, shapely.Geometry]]  # per field, as `Zones.divide` gives them
-    tiles: list[Tile]  # block by block; those with no field are only gauges
+    zones: UtmZones
+    parts: list[dict[int, shapely.Geometry]]  # per field, as `UtmZones.divide` gives them
+    tiles: list[Tile]  # neighbours together; those with no field are only gauges
     marks: list[Mark]  # the user's own masks
     offsets: dict[str, float] = field(default_factory=dict)  # by scene, where pixels overruled it
 
@@ -101,15 +102,15 @@ class Plan:
 
 def batches(tiles: list[Tile], size: int) -> Iterator[list[Tile]]:
     """Up to `size` neighbours at a time."""
-    for _, run in groupby(tiles, lambda tile: tile.block):
-        block = list(run)
-        yield from (block[first : first + size] for first in range(0, len(block), size))
+    for _, run in groupby(tiles, lambda tile: tile.neighbours):
+        near = list(run)
+        yield from (near[first : first + size] for first in range(0, len(near), size))
 
 
 def plan_tiles(
     fields: list[Field], overpasses: list[Overpass], marks: list[Mark], tile_size: int
 ) -> Plan:
-    zones = Zones(overpasses)
+    zones = UtmZones(overpasses)
     parts = [zones.divide(one.shape) for one in fields]
     if sum(part.area for own in parts for part in own.values()) > MAX_TILES * (10 * tile_size) ** 2:
         raise UsageError(f"the area needs over {MAX_TILES:,} tiles; raise --tile-size")
@@ -121,12 +122,12 @@ def plan_tiles(
         for number, group in enumerate(groups):
             shapes = {members[position]: parts[members[position]][epsg] for position in group}
             tiles += _tiles(shapes, zones, epsg, number, tile_size)
-    tiles.sort(key=lambda tile: (tile.block, tile.extent.core))
+    tiles.sort(key=lambda tile: (tile.neighbours, tile.extent.core))
     return Plan(fields, overpasses, zones, parts, tiles, marks)
 
 
 def _tiles(
-    shapes: dict[int, shapely.Geometry], zones: Zones, epsg: int, group: int, tile_size: int
+    shapes: dict[int, shapely.Geometry], zones: UtmZones, epsg: int, group: int, tile_size: int
 ) -> Iterator[Tile]:
     area = Box.around(tuple(shapely.total_bounds(list(shapes.values()))))
     data = reduce(or_, (g.box_in(epsg) for g in zones.near(epsg, area.padded(tile_size))))

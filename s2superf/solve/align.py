@@ -1,6 +1,6 @@
 """Each frame's affine alignment.
 
-An affine is (2, 3): pixel p of the frame shows the field at p + affine @ (1, row, column), with
+An affine is (2, 3): pixel p of the frame shows the canvas at p + affine @ (1, row, column), with
 row and column counted from the middle of the image.
 """
 
@@ -26,7 +26,7 @@ def displacement(affine: Tensor, basis: Tensor) -> Tensor:
     return torch.einsum("tij,jhw->tihw", affine, basis)
 
 
-def to_field_grid(frames: Tensor, affine: Tensor) -> Tensor:
+def to_canvas_grid(frames: Tensor, affine: Tensor) -> Tensor:
     """Undo the alignment by bicubic interpolation: for guesses and masks, never for the fit."""
     shape = shape_of(frames)
     basis = affine_basis(shape, frames.device)
@@ -40,7 +40,7 @@ def gauss_newton(
 ) -> tuple[Tensor, Tensor]:
     """One step for every frame: the new affines, and the variances (date,) of their shifts.
 
-    `residuals` and `precision` are (date, band, row, column). `slopes` is the field's gradient
+    `residuals` and `precision` are (date, band, row, column). `slopes` is the canvas's gradient
     there as a complex number: row slope + i column slope.
     """
     down, right = slopes.real * precision, slopes.imag * precision
@@ -69,7 +69,7 @@ def mostly_colour(change: Tensor, colours: Tensor, kept: float) -> Tensor:
 
 
 def centred(affine: Tensor, variances: Tensor) -> Tensor:
-    """Put the field at the mean position of the frames that could be located."""
+    """Put the canvas at the mean position of the frames that could be located."""
     located = ((variances < SHIFT_SPREAD**2) / (1 + (variances / 0.05**2) ** 2))[:, None, None]
     return affine - (affine * located).sum(0) / (located.sum() + 1e-12)
 
@@ -90,7 +90,7 @@ def register(values: Tensor, weights: Tensor) -> Tensor:
         # Neighbouring residuals are alike after smoothing, so only some count as evidence.
         independent = 1 / (12 * sigma**2)
         for _ in range(steps):
-            aligned = to_field_grid(texture, affine)
+            aligned = to_canvas_grid(texture, affine)
             mean = (aligned * inside).sum(0) / (inside.sum(0) + 1e-6)
             gain = _total(aligned * mean * inside) / (_total(mean * mean * inside) + 1e-9)
             residuals = aligned / gain.clamp(0.3, 3) - mean

@@ -1,4 +1,4 @@
-"""The 20 m bands on the fine grid: their own observation, with edges from the 10 m bands."""
+"""The 20 m bands on the fine grid: their own frames, with edges from the 10 m bands."""
 
 import torch
 from torch import Tensor

@@ -1,11 +1,11 @@
-"""Bring the shared field to one date: detail from all dates, colour and state from that one."""
+"""Bring the shared canvas to one date: detail from all dates, colour and state from that one."""
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from s2superf.solve.align import to_field_grid
+from s2superf.solve.align import to_canvas_grid
 from s2superf.solve.filters import (
     cropped,
     fast_shape,
@@ -24,7 +24,7 @@ GAIN_BLUR = 1.7  # pixels
 
 
 class Dated(NamedTuple):
-    field: Tensor  # (band, fine row, fine column), on the fit's grid
+    canvas: Tensor  # (band, fine row, fine column), on the fit's grid
     shares: Tensor  # (date, 1, row, column): what each date gives to each pixel; they sum to 1
     source: Tensor  # (row, column): the first date of the preference that sees each pixel
     age: Tensor  # (1, row, column): days between that date and the one shown
@@ -46,7 +46,7 @@ def date_shares(weights: Tensor, preference: Tensor) -> Tensor:
 
 
 class Timeline:
-    """How each date differs from the shared field: a smooth gain, and a residual.
+    """How each date differs from the shared canvas: a smooth gain, and a residual.
 
     `noise` is each band's standard deviation.
     """
@@ -55,8 +55,8 @@ class Timeline:
         self.weights, self.size = frames.weights, shape_of(frames.values)
         self.days = frames.values.new_tensor(frames.days or range(len(frames.values)))
         self.shape = fast_shape(self.size)
-        self.factor = fit.field.shape[-1] // self.size[1]
-        field = wrapped(fit.field, (self.shape[0] * self.factor, self.shape[1] * self.factor))
+        self.factor = fit.canvas.shape[-1] // self.size[1]
+        canvas = wrapped(fit.canvas, (self.shape[0] * self.factor, self.shape[1] * self.factor))
 
         observed, predicted = frames.values + DARK, fit.predicted + DARK
         levels = (local_mean(image, GAIN_BLUR, self.weights) for image in (observed, predicted))
@@ -66,20 +66,20 @@ class Timeline:
         squares = (residuals / gains.clamp(0.2, 5)).square().sum(0)
         # Carried a little past the mask, where the date fades out.
         residuals = torch.lerp(local_mean(residuals, 0.8, self.weights), residuals, self.weights)
-        self.gains = to_field_grid(gains, fit.affine)
+        self.gains = to_canvas_grid(gains, fit.affine)
         # The shift goes through the spectrum: a spline would blur what is to be sharpened.
         moved = shifted(wrapped(residuals, self.shape), -fit.affine[:, :, 0])
         turned = fit.affine * fit.affine.new_tensor([0, 1, 1])
-        self.residuals = to_field_grid(cropped(moved, self.size), turned)
+        self.residuals = to_canvas_grid(cropped(moved, self.size), turned)
 
         self.noise = frames.values.new_tensor(noise)[:, None, None]
         dates = self.weights.sum((0, 1))
         scatter = (squares / self.noise.square()).sum(0) / dates.clamp_min(1)
         scatter, dates = (wrapped(local_mean(one, 1), self.shape) for one in (scatter, dates))
-        self.restorer = Restorer(field / self.noise, DARK / self.noise, scatter, dates, sensor)
+        self.restorer = Restorer(canvas / self.noise, DARK / self.noise, scatter, dates, sensor)
 
     def at(self, preference: Tensor) -> Dated:
-        """The field on the date `preference[0]`, filled from the following ones where cloudy."""
+        """The canvas on the date `preference[0]`, filled from the following ones where cloudy."""
         shares = date_shares(self.weights, preference)
         covered = (shares.sum(0) > 0.5).float()
         gain = inpainted(
@@ -88,14 +88,14 @@ class Timeline:
         change = (shares * self.residuals).sum(0)
 
         gain, residual = wrapped(gain, self.shape), wrapped(change, self.shape)
-        # The residual is free of the lasting field's aliases: the prediction held them, at the
+        # The residual is free of the canvas's aliases: the prediction held them, at the
         # date's own phases.
         image = gain * (self.restorer.plain * self.noise + DARK) - DARK + residual
-        field = self.noise * self.restorer(image / self.noise)
+        canvas = self.noise * self.restorer(image / self.noise)
         ranked = self.weights[preference]
         source = preference[ranked[:, 0].argmax(0)]
         return Dated(
-            cropped(field, shape_of(change, self.factor)),
+            cropped(canvas, shape_of(change, self.factor)),
             shares,
             source,
             (self.days[source] - self.days[preference[:1]]).abs()[None],

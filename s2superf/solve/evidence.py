@@ -63,9 +63,9 @@ def ring_sums(
         fit = fit_fast(frames.on(half), calibration, options)
         weights = frames.weights[half].sum((1, 2, 3))[:, None]
         apart = ((fit.affine[:, :, 0] - shifts[half]) * weights).sum(0) / weights.sum()
-        field = shifted(fit.field[None], factor * apart[None])[0]
-        rows, columns = (torch.hann_window(n, device=field.device) for n in shape_of(field))
-        spectra.append(torch.fft.fft2((field - local_mean(field, 4)) * rows[:, None] * columns))
+        canvas = shifted(fit.canvas[None], factor * apart[None])[0]
+        rows, columns = (torch.hann_window(n, device=canvas.device) for n in shape_of(canvas))
+        spectra.append(torch.fft.fft2((canvas - local_mean(canvas, 4)) * rows[:, None] * columns))
     one, other = spectra
     radius = frequencies(shape_of(frames.values), factor, one.device).norm(dim=0)
     ring = (radius / RING).long().clamp_max(RINGS).flatten()

@@ -45,7 +45,7 @@ class FastOptions:
     loss: Loss = "gnll"
     refine_alignment: bool = True
     aligning_brightness: float = 0.2  # its weight beside colour; 1 where no shadows move
-    first_stays: bool = False  # the field lies where the first frame does, and not at their mean
+    first_stays: bool = False  # the canvas lies where the first frame does, and not at their mean
     edge_prior: bool = True  # False leaves plain smoothness, which cannot extend an edge's spectrum
 
 
@@ -55,9 +55,9 @@ def fit_fast(
     options: FastOptions = FastOptions(),
     fused: Tensor | None = None,
 ) -> Fit:
-    """Fit the shared field.
+    """Fit the shared canvas.
 
-    `fused` (date,) is 0 for dates to withhold: they are aligned and predicted, but give the field
+    `fused` (date,) is 0 for dates to withhold: they are aligned and predicted, but give the canvas
     none of their pixels.
     """
     sensor, factor, device = options.sensor, options.sensor.factor, frames.values.device
@@ -103,11 +103,11 @@ def fit_fast(
     penalty, ridge = (7e-4, 2e-6) if options.edge_prior else (1e-9, 1e-4)
     deblur = Deblur(transfer, trust, colours, factor, penalty=penalty, ridge=ridge)
     mean = torch.fft.fft2(resampled(reference, 1, factor), norm="forward")
-    field = previous = deblur(mean, FIRST_STRENGTH * contrast, DEBLUR_STEPS - 1)
+    canvas = previous = deblur(mean, FIRST_STRENGTH * contrast, DEBLUR_STEPS - 1)
     step = sensor.stable_step((fusing.sum() / (fusing.amax(0).sum() + 1)).clamp_min(1))
 
     for turn in range(options.passes):
-        ahead, previous = torch.lerp(previous, field, 1 + options.momentum), field
+        ahead, previous = torch.lerp(previous, canvas, 1 + options.momentum), canvas
         blurred = torch.fft.fft2(ahead, norm="forward") * transfer
         shifts, warps = affine[:, :, 0], _warps(affine, basis)
         last = turn == options.passes - 1
@@ -143,14 +143,14 @@ def fit_fast(
         # surf and other changing ground free of ripples.
         doubt = _fused_variance(residuals, shares, likelihood.floor) ** 0.85 / contrast.sqrt()
         strength = step * PRIOR_STRENGTH * stretched(doubt, shape_of(trust))
-        field = deblur(blurred, strength, DEBLUR_STEPS + last)
+        canvas = deblur(blurred, strength, DEBLUR_STEPS + last)
 
     shifts, warps = affine[:, :, 0], _warps(affine, basis)
-    blurred = torch.fft.fft2(field, norm="forward") * transfer
+    blurred = torch.fft.fft2(canvas, norm="forward") * transfer
     predicted = [orbit.predict(blurred, shifts[dates], warps[dates]) for dates, orbit in orbits]
     back = sorted(range(len(order)), key=order.__getitem__)
     return Fit(
-        cropped(field, shape_of(frames.values, factor)),
+        cropped(canvas, shape_of(frames.values, factor)),
         _picked(cropped(torch.cat(predicted), size), back),
         _picked(affine, back),
         _picked(torch.cat(confidences), back),

@@ -182,16 +182,16 @@ def resampled(
     return torch.fft.irfft2(spectrum, s=(height * new_factor, width * new_factor), norm="forward")
 
 
-def enlarged(field: Tensor, factor: int, scale: int) -> Tensor:
+def enlarged(canvas: Tensor, factor: int, scale: int) -> Tensor:
     """From a grid `factor` times finer than some pixels to one `scale` times finer."""
     if factor == scale:
-        return field
-    rows, columns = (n // factor for n in shape_of(field))
-    grid = frequencies(fast_shape((rows, columns)), factor, field.device)
+        return canvas
+    rows, columns = (n // factor for n in shape_of(canvas))
+    grid = frequencies(fast_shape((rows, columns)), factor, canvas.device)
     # A sharp edge would ring at the fine grid's own Nyquist frequency, all across a field.
     down, right = (roll_off(axis[None], 0.4 * factor, 0.5 * factor) for axis in grid)
-    field = resampled(wrapped(field, shape_of(grid)), factor, scale, down * right)
-    return cropped(field, (rows * scale, columns * scale))
+    canvas = resampled(wrapped(canvas, shape_of(grid)), factor, scale, down * right)
+    return cropped(canvas, (rows * scale, columns * scale))
 
 
 def roll_off(frequency: Tensor, start: float, end: float) -> Tensor:

@@ -8,7 +8,7 @@ DARK = 0.01  # added to reflectance before any ratio, to keep it finite on black
 
 
 class Frames(NamedTuple):
-    """The observations of one tile."""
+    """The frames of one tile."""
 
     values: Tensor  # (date, band, row, column) reflectance, finite everywhere
     weights: Tensor  # (date, 1, row, column): 1 where the ground is seen, 0 where not
@@ -22,10 +22,10 @@ class Frames(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """The field that all frames share."""
+    """The canvas that all frames share."""
 
-    field: Tensor  # (band, fine row, fine column), a whole number of times finer than the frames
-    predicted: Tensor  # (date, band, row, column): the field as each frame samples it
+    canvas: Tensor  # (band, fine row, fine column), a whole number of times finer than the frames
+    predicted: Tensor  # (date, band, row, column): the canvas as each frame samples it
     affine: Tensor  # (date, 2, 3), as defined in `solve.align`
     lattice: Tensor  # (date,) how far the date's detector lattice was trusted, 0 to 1
     variance: Tensor  # (date, 1, row, column) of the GNLL, over all bands; inf where masked

@@ -1,6 +1,6 @@
-"""The frames of one orbit, predicted from the blurred field and projected back onto it.
+"""The frames of one orbit, predicted from the blurred canvas and projected back onto it.
 
-A frame is a sum of parts, each a filtered copy of the field read at the frame's shifted pixels:
+A frame is a sum of parts, each a filtered copy of the canvas read at the frame's shifted pixels:
 the plain image; its slope, which carries the affine's linear terms to first order; and four
 aliases, each times its local phase.
 """
@@ -26,7 +26,7 @@ class Filters(NamedTuple):
     fitting: Tensor
     predicting: Tensor
     projecting: Tensor
-    trust: Tensor  # how strongly a frame constrains each frequency of the blurred field
+    trust: Tensor  # how strongly a frame constrains each frequency of the blurred canvas
 
 
 @lru_cache(4)
@@ -86,7 +86,7 @@ class Orbit:
     ) -> tuple[Tensor, Tensor]:
         """Update the phases; return whitened residuals and slopes, (date, band, row, column).
 
-        `blurred` is the spectrum of the blurred field, and `warps` (date, 1, row, column) the
+        `blurred` is the spectrum of the blurred canvas, and `warps` (date, 1, row, column) the
         displacement beyond `shifts`, as row + i column. Only so many `aliases` are modelled.
         """
         residuals, slopes = [], []
@@ -102,7 +102,7 @@ class Orbit:
         return torch.cat(residuals), torch.cat(slopes)
 
     def back_project(self, residuals: Tensor, shifts: Tensor) -> Tensor:
-        """The spectrum of the change to the blurred field that these residuals ask for."""
+        """The spectrum of the change to the blurred canvas that these residuals ask for."""
         total = None
         for dates in self._groups():
             samples = residuals[dates, None].to(torch.complex64)

@@ -84,7 +84,7 @@ def fit_paper(
     steps: int = 2000,
     loss: Literal["gnll", "mse"] = "gnll",
 ) -> Fit:
-    """Fit a field `scale` times finer, in the position and colours of the frame `base`."""
+    """Fit a canvas `scale` times finer, in the position and colours of the frame `base`."""
     values, weights = frames.values, frames.weights
     total = weights.sum((2, 3), keepdim=True).clamp_min(1)
     means = (values * weights).sum((2, 3), keepdim=True) / total
@@ -119,7 +119,7 @@ def fit_paper(
             1, keepdim=True
         )
         return Fit(
-            field=model.render(base) * spreads[base] + means[base],
+            canvas=model.render(base) * spreads[base] + means[base],
             predicted=predicted * spreads[base] + means[base],
             affine=torch.stack([model.affine(date) for date in dates]),
             lattice=values.new_zeros(len(values)),

@@ -29,12 +29,12 @@ def sharp_photo(frames: Frames, scale: int, calibration: Calibration, blur: floa
     options = FastOptions(
         sensor, PASSES, MOMENTUM, CHANGE_BLUR, aligning_brightness=1, first_stays=True
     )
-    field = fit_fast(frames, calibration, options).field
+    canvas = fit_fast(frames, calibration, options).canvas
     # The eye sees a dark fringe far more than linear light weighs it.
-    darkest = -max_pool2d(-pooled(local_mean(field, 1), sensor.factor), 3, 1, 1)
-    image = enlarged(field, sensor.factor, scale)
+    darkest = -max_pool2d(-pooled(local_mean(canvas, 1), sensor.factor), 3, 1, 1)
+    image = enlarged(canvas, sensor.factor, scale)
     return image.maximum(DARKEST * stretched(darkest, shape_of(image)))
 
 
 def paper_photo(frames: Frames, scale: int, steps: int) -> Tensor:
-    return fit_paper(frames, scale, steps=steps).field
+    return fit_paper(frames, scale, steps=steps).canvas

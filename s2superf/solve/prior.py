@@ -29,7 +29,7 @@ def principal_colours(covariance: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class EdgeFit:
-    """ADMM for a field that is near a target's spectrum, and whose slopes a prior shrinks.
+    """ADMM for a canvas that is near a target's spectrum, and whose slopes a prior shrinks.
 
     It keeps its state, so that a few steps suffice when the target has changed only a little.
     """
@@ -57,7 +57,7 @@ class EdgeFit:
         return torch.addcmul(down * self.prior_share[0], right, self.prior_share[1])
 
     def wanted(self, slopes: Tensor, shrunk: Callable[[Tensor], Tensor]) -> Tensor:
-        """One step: from the field's slopes, those that the next field should have."""
+        """One step: from the canvas's slopes, those that the next canvas should have."""
         if self.carried is not None:
             slopes = torch.add(self.carried, slopes, alpha=RELAXATION)
         edges = shrunk(slopes)
@@ -66,7 +66,7 @@ class EdgeFit:
 
 
 class Deblur:
-    """Finds the field whose blur under `transfer` is near a given one, where that is trusted."""
+    """Finds the canvas whose blur under `transfer` is near a given one, where that is trusted."""
 
     def __init__(
         self,
@@ -87,15 +87,15 @@ class Deblur:
         self.pull = torch.zeros((), device=trust.device)
 
     def __call__(self, blurred: Tensor, strength: Tensor, steps: int) -> Tensor:
-        """The field (band, fine row, fine column). `strength` may vary over the image."""
+        """The canvas (band, fine row, fine column). `strength` may vary over the image."""
         target = torch.view_as_real(half(blurred) * self.unblur)
         data = torch.view_as_complex(torch.tensordot(self.colours, target, 1)) * self.fit.data_share
         threshold = strength / self.penalty
         for _ in range(steps):
             slopes = self.fit.slopes(data + self.pull)
             self.pull = self.fit.pull(self.fit.wanted(slopes, lambda x: _shrunk(x, threshold)))
-        field = torch.fft.irfft2(data + self.pull, s=self.fit.fine, norm="forward")
-        return torch.tensordot(self.colours.T, field, 1)
+        canvas = torch.fft.irfft2(data + self.pull, s=self.fit.fine, norm="forward")
+        return torch.tensordot(self.colours.T, canvas, 1)
 
 
 def structure_tensor(slopes: Tensor) -> Tensor:

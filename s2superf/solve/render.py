@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from s2superf.solve.align import to_field_grid
+from s2superf.solve.align import to_canvas_grid
 from s2superf.solve.calibration import Calibration
 from s2superf.solve.coarse import observed, sharpen_coarse
 from s2superf.solve.dated import Timeline
@@ -97,19 +97,19 @@ class Renderer:
         self.frames, self.fit, self.recipe, self.coarse = frames, fit, recipe, coarse
         self.timeline = Timeline(frames, fit, recipe.sensor, recipe.calibration.noise)
         self.shape = fast_shape(shape_of(frames.values))
-        self.grid = frequencies(self.shape, self.timeline.factor, fit.field.device)
+        self.grid = frequencies(self.shape, self.timeline.factor, fit.canvas.device)
 
     def image(self, preference: Tensor) -> Image:
         """The date `preference[0]`, filled from the following ones where it is cloudy."""
         dated = self.timeline.at(preference)
-        field = dated.field
+        canvas = dated.canvas
         if self.coarse is not None:
-            field = torch.cat([field, self._coarse_bands(self.coarse, field, dated.shares)])
-        reflectance = self._on_output_grid(field)
+            canvas = torch.cat([canvas, self._coarse_bands(self.coarse, canvas, dated.shares)])
+        reflectance = self._on_output_grid(canvas)
         spread = None
         if self.recipe.uncertainty:
-            spread = stretched(deviation(field, dated, self.timeline), shape_of(reflectance))
-        seen, error = self._as_observed(dated.field, preference[:1])
+            spread = stretched(deviation(canvas, dated, self.timeline), shape_of(reflectance))
+        seen, error = self._as_observed(dated.canvas, preference[:1])
         return Image(reflectance, spread, dated.source, seen, error)
 
     def _coarse_bands(self, coarse: Tensor, guide: Tensor, shares: Tensor) -> Tensor:
@@ -117,23 +117,23 @@ class Renderer:
         whole, coarse = (pooled(present, 2) > 0.4).float(), coarse.nan_to_num() * present
         cells = pooled(coarse, 2) / pooled(present, 2).clamp_min(0.1)
         in_cells = self.fit.affine * self.fit.affine.new_tensor([0.5, 1, 1])
-        aligned = to_field_grid(inpainted(cells, whole), in_cells)
+        aligned = to_canvas_grid(inpainted(cells, whole), in_cells)
         shares = pooled(shares, 2)
         covered = shares.sum(0)
         composite = inpainted((aligned * shares).sum(0) / (covered + 1e-9), covered.clamp_max(1))
         return sharpen_coarse(composite, guide, self.recipe.coarse_blur)
 
-    def _on_output_grid(self, field: Tensor) -> Tensor:
+    def _on_output_grid(self, canvas: Tensor) -> Tensor:
         factor, scale = self.timeline.factor, self.recipe.scale
-        size, blurred = shape_of(self.frames.values), local_mean(field, 0.55 * factor)
-        field = enlarged(field, factor, scale)
-        return bounded(field, blurred, factor, cropped(self.timeline.restorer.busy, size))
+        size, blurred = shape_of(self.frames.values), local_mean(canvas, 0.55 * factor)
+        canvas = enlarged(canvas, factor, scale)
+        return bounded(canvas, blurred, factor, cropped(self.timeline.restorer.busy, size))
 
-    def _as_observed(self, field: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """The field as that date's sensor would see it, and how far that is from what it saw."""
+    def _as_observed(self, canvas: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
+        """The canvas as that date's sensor would see it, and how far that is from what it saw."""
         values, weights = self.frames.values[own], self.frames.weights[own]
         transfer = self.recipe.sensor.transfer(self.grid)
-        seen = observed(wrapped(field, shape_of(self.grid)), transfer, self.timeline.factor)
-        seen = to_field_grid(cropped(seen, shape_of(values))[None], -self.fit.affine[own])
+        seen = observed(wrapped(canvas, shape_of(self.grid)), transfer, self.timeline.factor)
+        seen = to_canvas_grid(cropped(seen, shape_of(values))[None], -self.fit.affine[own])
         # Smoothed by a pixel, since the result should not copy the aliasing.
         return seen[0], local_mean(seen - values, 1, weights).abs().mean((0, 1))

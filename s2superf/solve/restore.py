@@ -1,7 +1,7 @@
 """Solve for one date's ground: true to its own image, with few edges, guided by what lasts.
 
-The prior asks not for small slopes, but for slopes that follow the lasting field's where that
-field is sure. So a road keeps the detail of all dates, and a harvest gets an edge of its own.
+The prior asks not for small slopes, but for slopes that follow the canvas's where that
+canvas is sure. So a road keeps the detail of all dates, and a harvest gets an edge of its own.
 Images here are periodic, and counted in each band's noise.
 """
 
@@ -28,7 +28,7 @@ STRENGTH = 1.7  # of the prior, on flat ground
 EDGE = 3.0  # the slope per pixel at which the prior has let go by half
 HUE = 0.5  # and how much stronger it is on changes of hue
 FAINT = 60.0  # a lasting slope counts from so many standard errors of the dates' mean
-WINDOW = 2.5  # pixels within which the date follows the lasting field by one factor
+WINDOW = 2.5  # pixels within which the date follows the canvas by one factor
 ALIASED = 0.04  # cycles per pixel below the Nyquist frequency, in which new aliases take over
 STEPS, PENALTY = 6, 0.011  # of ADMM
 # Ground is busy where, all around, lasting slopes cross this strongly or dates scatter this much.
@@ -39,18 +39,18 @@ CHANGE_BLUR, DAMPING = 0.9, 0.9  # of the cautious estimate
 class Restorer:
     def __init__(
         self,
-        field: Tensor,
+        canvas: Tensor,
         dark: Tensor,
         scatter: Tensor,
         dates: Tensor,
         sensor: Sensor,
     ) -> None:
-        """`field` (band, fine row, fine column) is what lasts, and `dark` keeps its ratios finite.
+        """`canvas` (band, fine row, fine column) is what lasts, and `dark` keeps its ratios finite.
 
         `dates` (row, column) counts the clear dates, and `scatter` is their mean square about it.
         """
-        shape, fine, device = shape_of(dates), shape_of(field), field.device
-        self.field, self.dark, self.factor = field, dark, fine[0] // shape[0]
+        shape, fine, device = shape_of(dates), shape_of(canvas), canvas.device
+        self.canvas, self.dark, self.factor = canvas, dark, fine[0] // shape[0]
         grid = frequencies(shape, self.factor, device)
         transfer = sensor.transfer(grid) * sensor.resampling(grid)
         trust = half(((0.5 - grid.abs().amax(0)) / ALIASED).clamp(0, 1))
@@ -60,9 +60,9 @@ class Restorer:
         contrast, passed = sensor.transfer(grid), roll_off(grid, 0.4, 0.55)
         self.unblur = passed * contrast / (passed * contrast**2 + DAMPING * grid.square().sum(0))
 
-        self.plain = resampled(field, self.factor, 1, transfer)  # as a frame without aliases
+        self.plain = resampled(canvas, self.factor, 1, transfer)  # as a frame without aliases
         self.texture = self.plain - local_mean(self.plain, 1)
-        self.slopes = self.fit.slopes(_spectrum(field))
+        self.slopes = self.fit.slopes(_spectrum(canvas))
         signal = local_mean(self.texture.square().sum(0), 1)
         enough = ((dates - 1) / 2).clamp(0, 1)  # one date would only be its own guide
         steady = enough * signal / (signal + scatter + 1e-6)
@@ -74,14 +74,14 @@ class Restorer:
         self.caution = stretched(enough * self.busy, fine)
 
     def __call__(self, image: Tensor) -> Tensor:
-        """`image` (band, row, column) is the date without the lasting field's aliases."""
+        """`image` (band, row, column) is the date without the canvas's aliases."""
         ours, theirs = (
             local_mean(one + self.dark, CHANGE_BLUR).maximum(self.dark / 4)
             for one in (image, self.plain)
         )
         gain = (ours / theirs).clamp(0.1, 10)
         rest = image + self.dark - gain * (self.plain + self.dark)
-        cautious = (self.field + self.dark) * resampled(gain, 1, self.factor) - self.dark
+        cautious = (self.canvas + self.dark) * resampled(gain, 1, self.factor) - self.dark
         cautious = cautious + resampled(rest, 1, self.factor, self.unblur)
         return torch.lerp(self._with_few_edges(image, gain, cautious), cautious, self.caution)
 

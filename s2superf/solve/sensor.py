@@ -1,4 +1,4 @@
-"""Sensor models: how a frame blurs and samples the field."""
+"""Sensor models: how a frame blurs and samples the canvas."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -13,7 +13,7 @@ from s2superf.solve.lattice import Lattice, unknown_lattice
 class Sensor(Protocol):
     @property
     def factor(self) -> int:
-        """How many times finer than the frames the field must be; even."""
+        """How many times finer than the frames the canvas must be; even."""
 
     def transfer(self, frequency: Tensor) -> Tensor:
         """(band, row, column) contrast left by the optics and the pixel's area."""
@@ -92,7 +92,7 @@ class Camera:
 
 
 class Sampler:
-    """Reads a field at the shifted pixels of many frames, exactly, through its spectrum.
+    """Reads a canvas at the shifted pixels of many frames, exactly, through its spectrum.
 
     Reading at whole pixels folds the spectrum's factor² blocks onto one, which for all frames
     together is one small matrix product.

@@ -19,9 +19,9 @@ SLOWEST = 0.012  # the relative change within a day that even the steadiest grou
 OVERNIGHT = 3  # days' worth of change that light and air add between any two overpasses
 
 
-def deviation(field: Tensor, dated: Dated, timeline: Timeline) -> Tensor:
-    """(band, fine row, fine column) for `field`, which may have more bands than were fitted."""
-    factor, fine = timeline.factor, shape_of(field)
+def deviation(canvas: Tensor, dated: Dated, timeline: Timeline) -> Tensor:
+    """(band, fine row, fine column) for `canvas`, which may have more bands than were fitted."""
+    factor, fine = timeline.factor, shape_of(canvas)
     dates = timeline.weights.sum(0)
     busy, grain = (
         cropped(one, timeline.size)[None]
@@ -29,16 +29,16 @@ def deviation(field: Tensor, dated: Dated, timeline: Timeline) -> Tensor:
     )
 
     few = FEW_DATES[0] + (FEW_DATES[1] - FEW_DATES[0]) * busy
-    level = local_mean(field, 0.5 * factor)
-    finest = (field - local_mean(field, 0.4 * factor)).square()
+    level = local_mean(canvas, 0.5 * factor)
+    finest = (canvas - local_mean(canvas, 0.4 * factor)).square()
     unresolved = UNRESOLVED**2 * (local_mean(finest, 0.8 * factor) / 0.01**2) ** GROWTH
     unresolved = unresolved + stretched(UNSEEN_TEXTURE**2 * busy, fine) * level.square()
     unresolved = unresolved + stretched(GRAIN**2 * grain**2 / (grain**2 + FAINTEST_GRAIN**2), fine)
-    drift = _for_all_bands(dated.filled * _drift(dated.age, timeline), len(field))
+    drift = _for_all_bands(dated.filled * _drift(dated.age, timeline), len(canvas))
     drift = stretched(drift, fine) * (level + DARK).square()
     # Busy ground's own change is only cautiously sharpened.
     changing = stretched(
-        _for_all_bands(busy * local_mean(dated.change.square(), 1), len(field)), fine
+        _for_all_bands(busy * local_mean(dated.change.square(), 1), len(canvas)), fine
     )
     variance = unresolved * stretched(1 + few / dates.clamp_min(3), fine)
     return (variance + changing + drift + NOISE**2).sqrt()

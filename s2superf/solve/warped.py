@@ -1,7 +1,7 @@
-"""Frames that may be turned or tilted against the field, as a hand-held camera's are.
+"""Frames that may be turned or tilted against the canvas, as a hand-held camera's are.
 
 Resampling a frame would destroy its aliasing. So each pixel keeps its own value, in the nearest
-place of the field's grid, and the field is read where that pixel really lay.
+place of the canvas's grid, and the canvas is read where that pixel really lay.
 """
 
 import torch

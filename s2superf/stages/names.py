@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from s2superf import __version__
-from s2superf.plan.chunks import pieces_of
+from s2superf.plan.blocks import pieces_of
 from s2superf.plan.layout import Plan, Series, Tile
 from s2superf.sources.scenes import Scene
 from s2superf.store.names import fingerprint

@@ -11,7 +11,7 @@ import shapely
 
 from s2superf.aoi.marks import painted
 from s2superf.burst.dates import Coverage
-from s2superf.plan.chunks import Chunk, chunks_for
+from s2superf.plan.blocks import Block, blocks_for
 from s2superf.plan.layout import Plan, Series, Tile
 from s2superf.sky import Sky
 from s2superf.sources.pixels import IN_FLIGHT
@@ -19,7 +19,7 @@ from s2superf.sources.scenes import connection_limit
 from s2superf.stages.names import Names
 from s2superf.stages.session import Session
 from s2superf.store.cache import Cache
-from s2superf.tasks.read import Cut, ReadOrder, read_chunk
+from s2superf.tasks.read import Cut, ReadOrder, read_block
 from s2superf.tasks.survey import SurveyOrder, TileOrder, TileSurvey, survey_tiles
 
 
@@ -41,12 +41,12 @@ class Survey:
 def read_tiles(session: Session, names: Names, fields: Iterable[int], cache: Cache) -> None:
     plan = session.plan
     orders = [
-        _read_order(chunk, cuts, plan, names, cache)
-        for chunk in chunks_for(plan.tiles_for(fields))
-        if (cuts := _missing_cuts(chunk, names, session.stored))
+        _read_order(block, cuts, plan, names, cache)
+        for block in blocks_for(plan.tiles_for(fields))
+        if (cuts := _missing_cuts(block, names, session.stored))
     ]
     limit = connection_limit(scene for overpass in plan.overpasses for scene in overpass.scenes)
-    for _ in session.run("Reading", read_chunk, orders, "reading", max(1, limit // IN_FLIGHT)):
+    for _ in session.run("Reading", read_block, orders, "reading", max(1, limit // IN_FLIGHT)):
         pass
 
 
@@ -76,31 +76,31 @@ def survey_fields(session: Session, names: Names, fields: list[int]) -> Survey:
     )
 
 
-def _missing_cuts(chunk: Chunk, names: Names, stored: set[str]) -> list[Cut]:
+def _missing_cuts(block: Block, names: Names, stored: set[str]) -> list[Cut]:
     @cache
     def places(series: Series) -> dict[int, int]:
-        own = series.sources[chunk.granule]
+        own = series.sources[block.granule]
         return {index: place for place, index in enumerate(series.overpasses) if index in own}
 
     return [
-        Cut(name, tile.extent.context, chunk.granule.rows_to(tile.epsg), places(tile.series))
-        for tile, number in chunk.pieces
+        Cut(name, tile.extent.context, block.granule.rows_to(tile.epsg), places(tile.series))
+        for tile, number in block.pieces
         if stored.isdisjoint((names.burst(tile), name := names.piece(tile, number)))
     ]
 
 
-def _read_order(chunk: Chunk, cuts: list[Cut], plan: Plan, names: Names, cache: Cache) -> ReadOrder:
-    granule, screening = chunk.granule, names.screening
+def _read_order(block: Block, cuts: list[Cut], plan: Plan, names: Names, cache: Cache) -> ReadOrder:
+    granule, screening = block.granule, names.screening
     vouched = (
         n for n, marks in plan.marks_of.items() if any(m.sky == Sky.MARKED_GROUND for m in marks)
     )
     return ReadOrder(
         granule.epsg,
-        chunk.box,
+        block.box,
         granule.box,
         {
             index: tuple(map(plan.as_read, granule.scenes[index]))
-            for index in sorted(chunk.overpasses)
+            for index in sorted(block.overpasses)
         },
         screening.bands,
         screening.skip_unreadable,

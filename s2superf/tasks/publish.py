@@ -28,7 +28,7 @@ GDAL_OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "COG_TMP_COMPRESSION": "NONE",
 }
-TILES_IN_MEMORY = 9  # files of layers, which the next block or field will mostly want again
+TILES_IN_MEMORY = 9  # files of layers, which the next slab or field will mostly want again
 
 
 class Ending(NamedTuple):

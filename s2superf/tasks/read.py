@@ -1,4 +1,4 @@
-"""Read one chunk of a granule on all dates, and cut each tile's piece from it."""
+"""Read one block of a granule on all dates, and cut each tile's piece from it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -33,10 +33,10 @@ class ReadOrder:
     cuts: list[Cut]
 
 
-def read_chunk(order: ReadOrder, work: Work) -> None:
+def read_block(order: ReadOrder, work: Work) -> None:
     scenes = (scene for own in order.overpasses.values() for scene in own)
     with open_reader(scenes, order.cache) as reader:
-        chunk = reader.window(
+        block = reader.window(
             order.box.geobox(order.epsg),
             order.overpasses,
             order.bands,
@@ -45,7 +45,7 @@ def read_chunk(order: ReadOrder, work: Work) -> None:
         )
     for cut in order.cuts:
         box, granule = (one.moved(cut.rows, 0) for one in (order.box, order.granule))
-        _save_piece(work, cut.name, cut_piece(chunk, box, granule, cut.context, cut.places))
+        _save_piece(work, cut.name, cut_piece(block, box, granule, cut.context, cut.places))
 
 
 def _save_piece(work: Work, name: str, piece: Piece) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from s2superf.aoi.geometry import area_km2
 from s2superf.bands import BANDS
 from s2superf.engine.machine import default_workers
-from s2superf.plan.chunks import CHUNK, chunks_for
+from s2superf.plan.blocks import BLOCK, blocks_for
 from s2superf.plan.layout import Plan
 from s2superf.products import RASTERS
 from s2superf.settings import Settings
@@ -54,9 +54,9 @@ def estimate(settings: Settings) -> Estimate:
 
     per_source_pixel = sum(2 * (10 / BANDS[band].metres) ** 2 for band in settings.bands)
     source_pixels = sum(
-        len(chunk.overpasses)
-        * (chunk.box.snapped(CHUNK, chunk.granule.box[:2]) & chunk.granule.box).area
-        for chunk in chunks_for(plan.tiles)
+        len(block.overpasses)
+        * (block.box.snapped(BLOCK, block.granule.box[:2]) & block.granule.box).area
+        for block in blocks_for(plan.tiles)
     )
     per_pixel = sum(
         len(raster.bands or settings.bands)

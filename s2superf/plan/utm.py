@@ -37,7 +37,7 @@ class Granule:
         return self.box.moved(self.rows_to(epsg), 0)
 
 
-class Zones:
+class UtmZones:
     def __init__(self, overpasses: list[Overpass]) -> None:
         grouped: dict[tuple[int, Box], dict[int, tuple[Scene, ...]]] = defaultdict(dict)
         for index, overpass in enumerate(overpasses):
