@@ -10,6 +10,9 @@ import subprocess
 import time
 from pathlib import Path
 
+import numpy as np
+import pystac
+import rasterio
 from playwright.sync_api import sync_playwright
 
 from benchmarks.whole_command import Bench, main, row
@@ -42,7 +45,12 @@ class Opening(Bench):
 
     def farm(self) -> None:
         """300 fields on ten dates, which repeat the catalog's three clearest scenes."""
-        clearest = sorted(self.items, key=lambda item: item.properties["eo:cloud_cover"])[:3]
+
+        def cloudiness(item: pystac.Item) -> float:
+            with rasterio.open(item.assets["scl"].get_absolute_href()) as file:
+                return np.isin(file.read(), (3, 8, 9, 10)).mean()
+
+        clearest = sorted(self.items, key=cloudiness)[:3]
         first, items = min(item.datetime for item in self.items), []
         for number in range(10):
             item = clearest[number % 3].clone()
@@ -74,7 +82,7 @@ def opened(output: Path, view: str) -> None:
             row(f"The report, {address or 'first view'}", "", f"{time.perf_counter() - start:.1f}")
     command = ["/usr/bin/python3", "-c", IN_QGIS, output / "s2superf.qgs"]
     headless = os.environ | {"QT_QPA_PLATFORM": "offscreen"}
-    layers, *seconds = subprocess.run(command, env=headless, stdout=subprocess.PIPE).stdout.split()
+    layers, *seconds = subprocess.run(command, env=headless, capture_output=True).stdout.split()
     for title, spent in zip(
         (f"QGIS opens {int(layers)} layers", "and draws"), seconds, strict=True
     ):

@@ -36,7 +36,17 @@ CHANGE_COLOURS = (
     (0.1, "#80cdc1"),
     (0.3, "#01665e"),
 )
-ZONE_COLOURS = ("#e08214", "#fee08b", "#66bd63", "#1a9850", "#006837", "#2166ac", "#542788")
+# For a uniform field, and then from zone 1 on.
+ZONE_COLOURS = (
+    "#b4c4ae",
+    "#e08214",
+    "#d9ef8b",
+    "#66bd63",
+    "#1a9850",
+    "#006837",
+    "#2166ac",
+    "#542788",
+)
 SKY_COLOURS = {
     Sky.GROUND: "#7fbf7b",
     Sky.NEW_GROUND: "#1b7837",

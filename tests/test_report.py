@@ -126,7 +126,7 @@ def test_the_table_sorts_and_filters_and_the_map_takes_its_colours(page, demo):
     assert len(colours) == 3 and oak.get_attribute("fill") not in colours
     assert float(*column(page, 3)) > 0.7 > float(rows[-1]["ndvi_mean"])
     oak.click()
-    assert page.inner_text("h1") == "Oak"
+    assert page.inner_text("#title") == "Oak"
 
 
 def test_a_field_leads_to_its_patch_and_keeps_its_view_through_the_dates(page, demo):
@@ -168,7 +168,7 @@ def test_a_field_leads_to_its_patch_and_keeps_its_view_through_the_dates(page, d
     page.click("#back")
     assert len(column(page)) == 7
     page.go_back()
-    expect(page.locator("h1")).to_have_text("Mill")
+    expect(page.locator("#title")).to_have_text("Mill")
 
 
 def test_each_layer_has_its_picture_and_legend_and_each_link_its_file(page, demo):
@@ -287,9 +287,9 @@ def test_names_stay_text_and_filled_parts_are_outlined(browser, site, run, tmp_p
     ):
         assert sorted(column(page)) == sorted(LABELS)
         page.locator("#table").get_by_text(LABELS[0]).click()
-        assert settled(page).inner_text("h1") == LABELS[0] and "Filled in: 16%" in page.inner_text(
-            "#trust"
-        )
+        assert settled(page).inner_text("#title") == LABELS[
+            0
+        ] and "Filled in: 16%" in page.inner_text("#trust")
         expect(point_at(page, *site.part(24, 26, 0, 0).outline.bounds[:2])).to_contain_text(
             "Filled from"
         )

@@ -88,5 +88,8 @@ def test_the_margin_and_the_smallest_area_are_the_users(farm, tmp_path):
         aoi, zone_margin=30, zone_min_ha=1.1, **settings, output=tmp_path / "a"
     )
     assert list(layer(found, "zones.shp").area) == pytest.approx([140**2], rel=0.01)
-    (item,) = s2superf.superresolve(aoi, zones=0, **settings, output=tmp_path / "b").items
-    assert record(item)["zones"] is None and not list(tmp_path.glob("b/*/zones.*"))
+    (item,) = s2superf.superresolve(
+        aoi, zones=0, overwrite=True, **settings, output=found.output
+    ).items
+    assert record(item)["zones"] is None and layer(found, "zones.shp").empty
+    assert not Path(found.output, item.id, "zones.geojson").exists()

@@ -46,15 +46,11 @@ class Canopy:
 
     def polygons(self, labels: np.ndarray) -> list[tuple[int, shapely.Geometry]]:
         """Each stretch of one label but 0, within `inner`. Neighbours keep their common border."""
-        found = [
-            (int(n), shapely.geometry.shape(s))
-            for s, n in shapes(labels.astype(np.int32), transform=self.transform)
-        ]
+        found = [(int(n), shapely.geometry.shape(s)) for s, n in shapes(labels.astype(np.int32))]
         # Every pixel corner becomes a vertex, or neighbours would not count as sharing their edges.
-        step = abs(self.transform.a)
-        cover = shapely.segmentize([shape for _, shape in found], 1.01 * step)
-        cover = shapely.set_precision(cover, step / 1000)
-        simple = shapely.coverage_simplify(cover, 2 * step, simplify_boundary=False)
+        cover = shapely.transform(shapely.segmentize([shape for _, shape in found], 1), np.rint)
+        simple = shapely.coverage_simplify(cover, 2, simplify_boundary=False)
+        simple = shapely.transform(simple, lambda x, y: self.transform @ (x, y), interleaved=False)
         return [
             (label, part)
             for (label, _), shape in zip(found, simple, strict=True)

@@ -23,14 +23,14 @@ class Threads:
         kind: Kind = "other",
         at_once: int | None = None,
     ) -> Iterator[tuple[int, Answer]]:
-        if kind == "reading":  # has threads of its own, and here Ctrl-C can break off a download
-            with ThreadPoolExecutor(1) as meanwhile:
-                meanwhile.submit(importlib.import_module, "torch")
-                yield from enumerate(task(order, self.work) for order in orders)
-            return
         with ExitStack() as stack:
             # Libraries silence their own warnings in ways that are not safe from several threads.
             stack.enter_context(warnings.catch_warnings(action="ignore"))
+            if kind == "reading":  # has threads of its own, and here Ctrl-C can break it off
+                meanwhile = stack.enter_context(ThreadPoolExecutor(1))
+                meanwhile.submit(importlib.import_module, "torch")
+                yield from enumerate(task(order, self.work) for order in orders)
+                return
             if kind == "solving" and orders:
                 import torch
 

@@ -1,7 +1,6 @@
 """The small files beside a result's rasters, and last its item."""
 
 import json
-from dataclasses import asdict
 
 import numpy as np
 import shapely
@@ -17,6 +16,7 @@ from s2superf.export.report.pictures import on_paper, shaded, side_by_side
 from s2superf.export.report.sheets import FOLDER, NDVI_RANGE, script
 from s2superf.export.statistics import Statistics
 from s2superf.export.styles import FILLED, WEAK, qml, style_of
+from s2superf.export.vectors import collection
 from s2superf.export.zoning import Advice, Feature
 from s2superf.grid import Box
 from s2superf.products import MOST_UNCERTAINTY, NDVI_COLOURS
@@ -59,7 +59,7 @@ def companions(
     content = json_bytes(item_document(draft, provenance, findings, list(files)))
     entry = Entry(json.loads(content))
 
-    dates = [asdict(date) for date in provenance.dates]
+    dates = entry["dates"]
     for product, raster in draft.rasters.items():
         style = style_of(raster, dates, draft.white, draft.ranges.get(product))
         files[f"{draft.id}_{product}.qml"] = qml(style)
@@ -87,7 +87,3 @@ def _in_preview(features: list[Feature], draft: Draft, shape: tuple[int, ...]) -
         np.column_stack(to_pixels @ tuple(transformed(ring, LONLAT, str(draft.grid.crs)).T))
         for ring in rings
     ]
-
-
-def collection(features: list[Feature]) -> bytes:
-    return json.dumps({"type": "FeatureCollection", "features": features}).encode()

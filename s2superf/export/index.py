@@ -56,7 +56,7 @@ def write_index(
     if latest:
         files[TABLE] = ndvi_table(latest)
         layers = gathered(store, latest)
-        project, mosaics = project_files(latest, layers)
+        project, mosaics = project_files(latest, [name for name, own in layers.items() if own])
         files |= vector_files(store, layers) | mosaics
         for name in (PROJECT, SPARE_PROJECT):
             if MARK.encode() in (store.read(name) or MARK.encode()):

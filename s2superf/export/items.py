@@ -4,7 +4,7 @@ import datetime as dt
 import json
 import math
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -148,7 +148,8 @@ def item_document(
         "field": field.label,
         "name": field.name,
         "area_ha": round(100 * area_km2(shape), 2),
-        **asdict(provenance),
+        **vars(provenance),
+        "dates": list(map(vars, dates)),
         "scenes": [name for date in dates if date.clear_share for name in date.scenes],
         "deblurred_only": provenance.resampled
         or len({date.datetime[:10] for date in dates if date.used}) <= FEW_DATES,

@@ -41,7 +41,7 @@ def blended(
             continue
         ours, theirs = common.within(box, scale), common.within(extent.kept, scale)
         values = layer[:, *theirs]
-        weight = (values[0] > 0) * extent.feather(scale)[theirs] if feather else np.float32(1)
+        weight = (values[0] > 0) * extent.feather(scale, common) if feather else np.float32(1)
         result[:, *ours] += values * weight
         total[ours] += weight
     result /= np.maximum(total, 1e-9)

@@ -37,24 +37,24 @@ def gathered(store: Store, entries: list[Entry]) -> dict[str, Features]:
     with ThreadPoolExecutor(8) as pool:
         for asset in ("patches", "zones", "filled"):
             layers[asset] = list(chain.from_iterable(pool.map(partial(features, asset), entries)))
-    return {name: own for name, own in layers.items() if own}
+    return layers
+
+
+def collection(features: Features) -> bytes:
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode()
 
 
 def vector_files(store: Store, layers: dict[str, Features]) -> dict[str, bytes]:
     """By name. The shapefiles, which terminals take, hold each field's last date alone."""
-    files = {
-        f"{name}.geojson": json.dumps(
-            {"type": "FeatureCollection", "features": own}, default=str
-        ).encode()
-        for name, own in layers.items()
-    }
-    if "zones" in layers:
+    # Empty ones too, or a project that the user saved would go on showing what is gone.
+    files = {f"{name}.geojson": collection(own) for name, own in layers.items()}
+    if layers["zones"] or store.exists(f"{LAYERS}/zones.gpkg"):
         with store.scratch(HIDDEN) as folder:
             for name, columns in (
                 ("zones", ("zone", "area_ha", "ndvi")),
                 ("patches", ("area_ha", "ndvi", "below")),
             ):
-                own = layers.get(name, [])
+                own = layers[name]
                 _write(folder / "zones.gpkg", name, own, ("latest", *columns))
                 _write(
                     folder / f"{name}.shp",

@@ -79,7 +79,10 @@ def advice_for(draft: Draft, stitcher: Stitcher, zoning: Zoning) -> Advice | Non
 
     zones = find_zones(canopy, zoning.zones, zoning.zone_min_ha)
     return Advice(
-        [feature(z.shape, zone=z.number, area_ha=z.area_ha, ndvi=z.ndvi) for z in zones],
+        [
+            feature(z.shape, zone=z.number, zones=len(zones), area_ha=z.area_ha, ndvi=z.ndvi)
+            for z in zones
+        ],
         [
             feature(p.shape, area_ha=p.area_ha, ndvi=p.ndvi, below=p.below)
             for p in find_patches(canopy)

@@ -27,12 +27,12 @@ class Extent(NamedTuple):
         """What the cloud test sees."""
         return self.core.padded(CONTEXT) | self.window
 
-    def feather(self, scale: int) -> np.ndarray:
-        """Weights over `kept`, which sum to 1 with those of the neighbouring tiles."""
+    def feather(self, scale: int, box: Box | None = None) -> np.ndarray:
+        """Weights over `box` or `kept`, which sum to 1 with those of the neighbouring tiles."""
         whole = self.core.padded(BLEND)
         rows, columns = (
             (np.minimum(centres, size - centres).clip(0, 2 * BLEND) / (2 * BLEND))[part]
-            for size, part in zip(whole.shape, self.kept.within(whole, scale), strict=True)
+            for size, part in zip(whole.shape, (box or self.kept).within(whole, scale), strict=True)
             for centres in [(np.arange(size * scale, dtype=np.float32) + 0.5) / scale]
         )
         return np.outer(rows, columns)

@@ -78,7 +78,7 @@ def _perform(step: Step, stitcher: Stitcher, work: Work) -> Outcome:
     draft, (provenance, (file, key), zoning, others) = step.draft, step.ending
     statistics = statistics or others
     assert statistics
-    pictures = work.load(file)
+    pictures = stitcher.load(file)
     thumbnails = on_dates(pictures[key], pictures["times"], draft.mosaic.times)
     advice = advice_for(draft, stitcher, zoning)
     entry, files = companions(draft, provenance, statistics, advice, thumbnails)

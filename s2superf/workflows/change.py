@@ -34,7 +34,9 @@ class Change:
 
 def write_changes(settings: ChangeSettings) -> list[Change]:
     store, index, found = open_store(settings.output), settings.index.lower(), []
-    entries = [entry for entry in current(stored_entries(store)) if index in entry.products]
+    if not (stored := stored_entries(store)):
+        raise UsageError(f"{store.location} holds no results; name an earlier run's --output")
+    entries = [entry for entry in current(stored) if index in entry.products]
     fields = [list(own) for _, own in groupby(entries, lambda entry: entry["name"])]
     pairs = [pair for own in fields if (pair := _pair(own, settings))]
     if not pairs:

@@ -23,6 +23,7 @@ from s2superf.workflows.planning import Job
 log = logging.getLogger(__name__)
 
 SMALL_JOB = 12_000_000  # pixels x dates, such as 16 whole tiles with 22 dates
+RESULT_SIZE = 12_000  # and what the writing of one result counts for, since threads share a lock
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def open_session(
 ) -> Iterator[Session]:
     tiles = job.plan.tiles_for(fields)
     size = sum(len(t.series.overpasses) * t.extent.window.area for t in tiles)
+    shown = (len(job.plan.scenes_of[n]) if settings.date == "all" else 1 for n in fields)
+    size += RESULT_SIZE * sum(shown)
     # A tile of the paper's method takes too long to be waited for after Ctrl-C.
     small = size <= SMALL_JOB and settings.method == "fast"
     with open_engine(settings.part(Compute), store, folder, len(tiles), small) as engine:

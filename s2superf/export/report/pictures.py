@@ -27,7 +27,7 @@ def data_url(pixels: np.ndarray, kind: str) -> str:
 def on_paper(rgb: np.ndarray, marks: Sequence[tuple[list[np.ndarray], str]]) -> bytes:
     """A JPEG with no data in white. `marks` are rings of (column, row), with their colour."""
     image = Image.fromarray(np.dstack(list(np.where(rgb.any(0), rgb, np.uint8(255)))))
-    zoom = max(1, PRINTED // max(image.size))
+    zoom = max(1, PRINTED // max(image.size)) if any(rings for rings, _ in marks) else 1
     image = image.resize((zoom * image.width, zoom * image.height), Image.Resampling.BILINEAR)
     for rings, colour in marks:
         for ring in rings:

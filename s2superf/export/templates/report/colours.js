@@ -17,8 +17,7 @@ function rampLegend(title, stops) {
     element("div", { className: "ends" }, ...ticks));
 }
 
-// From the weakest zone's colour to a strong one's, however few there are.
-const zoneColour = (zone, count) => STYLES.zones[count < 3 && zone === count ? 2 : zone - 1];
+const zoneColour = (zone, count) => STYLES.zones[count > 1 ? zone : 0];
 
 function zoneLegend(zones) {
   return element("div", {}, "Zones", ...zones.map(({ properties: { zone, area_ha, ndvi } }) =>

@@ -24,9 +24,8 @@ function colourFields(rows, colourOf) {
 }
 
 function outlineField(field, details, state) {
-  for (const [other, outline] of outlines) {
-    outline.setStyle({ color: "#7d888e", weight: 1, fillColor: "#fff", fillOpacity: other === field ? 0 : 0.35 });
-  }
+  for (const outline of outlines.values()) outline.setStyle({ color: "#7d888e", weight: 1, fillOpacity: 0 });
+  outlines.get(field).bringToFront();  // or a click on it could open a field that overlaps it
   overlays.clearLayers();
   const add = (features, style) => overlays.addLayer(shapesOf(features, feature => ({ interactive: false, ...style(feature.properties) })));
   if (state.layer === "zones") {

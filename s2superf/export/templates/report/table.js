@@ -30,5 +30,5 @@ function drawTable(rows, state, style, colourOf) {
   }));
   const searched = rows.filter(row => row.weak != null), weak = searched.filter(row => row.weak).length;
   const patches = searched.length ? ` ${weak || "None"} ${weak > 1 ? "have" : "has"} weak patches${weak ? ", outlined in red and worth a visit" : ""}.` : "";
-  byId("lead").textContent = `${plural(rows.length, "field")} on ${state.date}.${patches} Change is since each field's date before.`;
+  byId("lead").textContent = `${plural(rows.length, "field")} on ${state.date}.${patches}${DATES.length > 1 ? " Change is since each field's date before." : ""}`;
 }

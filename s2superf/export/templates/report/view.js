@@ -148,4 +148,5 @@ map.on("mousemove click", showValues).on("moveend", () => {
 addEventListener("beforeprint", finishPages);
 addEventListener("popstate", followAddress);
 document.querySelector("main").classList.toggle("single", FIELDS.length === 1);
+byId("table").classList.toggle("one-date", DATES.length === 1);
 followAddress();
