@@ -11,6 +11,7 @@ from s2superf.solve.fit import DARK
 UNRESOLVED = 0.012  # detail too fine to recover, where the finest that was recovered is 0.01
 GROWTH = 0.86  # the power by which the one grows with the other
 FEW_DATES = (1.5, 3.3)  # variance grows by this over the clear dates: on flat and busy ground
+FEWEST = 1.5  # dates, below which it grows no further
 UNSEEN_TEXTURE = 0.097  # of the reflectance of busy ground, even where the result is smooth
 GRAIN, FAINTEST_GRAIN = 0.0052, 0.12  # reflectance, where lasting texture has over that energy
 NOISE = 0.0005  # reflectance
@@ -40,7 +41,7 @@ def deviation(canvas: Tensor, dated: Dated, timeline: Timeline) -> Tensor:
     changing = stretched(
         _for_all_bands(busy * local_mean(dated.change.square(), 1), len(canvas)), fine
     )
-    variance = unresolved * stretched(1 + few / dates.clamp_min(3), fine)
+    variance = unresolved * stretched(1 + few / dates.clamp_min(FEWEST), fine)
     return (variance + changing + drift + NOISE**2).sqrt()
 
 
