@@ -26,8 +26,10 @@ from s2superf.moments import Moment, parse_day
 
 MAX_MONTHS = 36
 MAX_INDICES = 40
-# By an item's other assets, and by the report's layers.
+# By the table's columns, an item's other assets, and the report's layers.
 TAKEN_NAMES = (
+    "ndvi_sharp",
+    "ndvi_original",
     "aoi",
     "filled",
     "zones",

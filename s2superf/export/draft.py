@@ -2,8 +2,6 @@
 
 import datetime as dt
 import math
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -18,7 +16,7 @@ from s2superf.errors import UsageError
 from s2superf.export.stitch import Mosaic
 from s2superf.formulas import Index
 from s2superf.grid import PIXEL, Box
-from s2superf.products import RASTERS, Raster
+from s2superf.products import Raster
 
 LARGEST_COG = 25_000_000  # 10 m pixels, or 2,500 km²; one worker has to write all of a file
 PART = 4096  # 10 m pixels a side
@@ -72,13 +70,6 @@ class Draft:
         if part is None:
             return f"{self.id}_{product}.vrt"
         return f"{self.id}_{product}_{part.top // PART}-{part.left // PART}.tif"
-
-
-def is_result_file(result: str, indices: Iterable[str], name: str) -> bool:
-    """Whether some version of that result would write it. All else in its folder is the user's."""
-    rasters = rf"{re.escape(result)}_({'|'.join([*RASTERS, *indices])})(_\d+-\d+)?\.(tif|vrt|qml)"
-    pictures = r"preview-(before|dates|filled|uncertainty)\.png"
-    return bool(re.fullmatch(rf"{rasters}|(filled|zones|patches)\.geojson|{pictures}|map", name))
 
 
 def output_grid(field: Field, epsg: int, crs: str | None) -> tuple[GeoBox, shapely.Geometry]:

@@ -128,6 +128,12 @@ class Entry:
             return index_raster(Index(product, index["formula"], index["title"]), ())
         return RASTERS[product]
 
+    def wrote(self, name: str) -> bool:
+        """Of what lies in its folder. All else there is the user's."""
+        rasters = rf"{re.escape(self.id)}_({'|'.join(self.products)})(_\d+-\d+)?\.(tif|vrt|qml)"
+        listed = any(asset["href"] == f"./{name}" for asset in self.document["assets"].values())
+        return bool(listed or re.fullmatch(rasters, name) or (name == "map" and self["has_map"]))
+
     def path(self, asset: str) -> str:
         """Relative to the output."""
         return f"{self.id}/{self.document['assets'][asset]['href'].removeprefix('./')}"

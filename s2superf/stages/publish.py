@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from operator import iadd
 from typing import NamedTuple
 
 from s2superf.agronomy.canopy import Zoning
 from s2superf.errors import DiskFullError, S2SuperFError, UsageError
-from s2superf.export.draft import Draft, is_result_file, output_grid, parts_of
+from s2superf.export.draft import Draft, output_grid, parts_of
 from s2superf.export.items import Entry, Provenance, stored_entry
 from s2superf.export.statistics import Statistics
 from s2superf.formulas import Index
@@ -165,8 +165,7 @@ def _installed(outcome: Staged | S2SuperFError, store: Store, staged: str) -> En
     entry = outcome.entry
     try:
         old = stored_entry(store, entry.id)
-        outdated = partial(is_result_file, entry.id, old["indices"] if old else ())
-        store.install(staged, outcome.files, entry.id, outdated)
+        store.install(staged, outcome.files, entry.id, (old or entry).wrote)
     except DiskFullError:
         raise
     except S2SuperFError as error:

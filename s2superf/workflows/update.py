@@ -62,9 +62,7 @@ def make_results(
         entries, ids = _still_to_make(job, look, history)
         if not ids:
             return Made(entries, True)
-        if (
-            settings.zones and len(job.plan.tiles) <= 4
-        ):  # their files need it at the end, and it loads while tiles are solved
+        if settings.zones:  # their files need it at the end, and a small job would wait for it
             threading.Thread(target=import_module, args=["pyogrio"]).start()
         with result.timed("solve"):
             calibrations = calibrate_sites(session, look.names, look.survey, (n for n, _ in ids))
@@ -73,7 +71,8 @@ def make_results(
         with result.timed("publish"):
             wanted = list(_wanted(job, ids, look, calibrations, history, settings))
             mark_unindexed(store)
-            indices, earlier = list(map(Index.parse, settings.indices)), history.own_entries()
+            indices = list(map(Index.parse, settings.indices))
+            earlier = [] if settings.overwrite else history.own_entries()
             stretch = stretch_for(look.survey.samples, settings.bands, indices, earlier)
             writing = settings.part(Writing, zoning=settings.part(Zoning), stretch=stretch)
             outcomes = publish_results(session, store, folder, wanted, solved, writing)
