@@ -93,7 +93,7 @@ class EngineBench(Bench):
                 server.served.clear()
 
     def traffic(self) -> None:
-        """On a cluster: what the client sends, receives, and reads for the report."""
+        """On a cluster: what the client sends and receives."""
         output, box = self.work / "clustered", self.box.padded(-10)
         with (
             dask_scheduler() as address,
@@ -106,13 +106,8 @@ class EngineBench(Bench):
             through = f"--scheduler=tcp://127.0.0.1:{proxy.server_address[1]}"
             self.run("On a cluster", *self.area(box), through, output=output)
             proxy.shutdown()
-        sizes = {path: path.stat().st_size for path in output.glob("*/*")}
-        pictures = sum(size for path, size in sizes.items() if path.suffix in (".jpg", ".png"))
-        for title, size in (
-            ("Through dask", sum(proxy.sizes)),
-            ("The report's pictures", pictures),
-        ):
-            print(f"{title}: {size / 1e6:.2f} MB, {size / sum(sizes.values()):.2%} of the output")
+        sent, size = sum(proxy.sizes), sum(path.stat().st_size for path in output.rglob("*"))
+        print(f"Through dask: {sent / 1e6:.2f} MB, {sent / size:.2%} of the output")
 
     def limit(self) -> None:
         """Nearly 60,000 km² on nine granules with 36 dates, with tasks that do no work."""

@@ -28,18 +28,8 @@ MAX_MONTHS = 36
 MAX_INDICES = 40
 # By the table's columns, an item's other assets, and the report's layers.
 TAKEN_NAMES = (
-    "ndvi_sharp",
-    "ndvi_original",
-    "aoi",
-    "filled",
-    "zones",
-    "patches",
-    "timeline",
-    "image",
-    "before",
-    "mask",
-    "dates",
-    "change",
+    *("ndvi_sharp", "ndvi_original", "aoi", "filled", "zones", "patches", "timeline"),
+    *("image", "before", "mask", "dates", "change"),
 )
 T = TypeVar("T")
 

@@ -65,3 +65,9 @@ def keep_freed_memory() -> None:
         }
         for parameter, value in wanted.items():
             ctypes.CDLL(None).mallopt(parameter, value)
+
+
+def return_freed_memory() -> None:
+    """Between tasks, so that the holes which one stage leaves do not add to the next one's peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

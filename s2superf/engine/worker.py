@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from distributed import get_worker
 
 from s2superf import __version__
-from s2superf.engine.machine import keep_freed_memory
+from s2superf.engine.machine import keep_freed_memory, return_freed_memory
 from s2superf.engine.relay import RelayedFiles
 from s2superf.errors import S2SuperFError, UsageError, redacted
 from s2superf.projections import use_working_proj_data
@@ -46,6 +46,7 @@ def perform(task: Callable[[Any, Work], Any], order: Any, ticket: Ticket) -> Any
         return Raised(error)
     finally:
         log.removeHandler(forward)
+        return_freed_memory()
 
 
 @lru_cache(8)

@@ -27,10 +27,11 @@ def companions(
     provenance: Provenance,
     statistics: Statistics,
     advice: Advice | None,
+    previews: dict[str, np.ndarray],
     thumbnails: np.ndarray,
 ) -> tuple[Entry, dict[str, bytes]]:
     """The item, and the files by name. `thumbnails` is uint8 (date, 3, row, column)."""
-    codes, (low, high) = statistics.previews["ndvi"][0], NDVI_RANGE
+    codes, (low, high) = previews["ndvi"][0], NDVI_RANGE
     values = np.where(codes > 0, low + (codes - 1.0) * (high - low) / 254, np.nan)
     outline = {
         "type": "Feature",
@@ -47,7 +48,7 @@ def companions(
         for name, colour in (("filled", FILLED), ("patches", WEAK))
     ]
     files = {
-        "preview-after.jpg": on_paper(statistics.previews["image"], marks),
+        "preview-after.jpg": on_paper(previews["image"], marks),
         "preview-ndvi.jpg": on_paper(shaded(values, NDVI_COLOURS), marks),
         "timeline.jpg": side_by_side(list(thumbnails)),
         "aoi.geojson": json.dumps(outline).encode(),

@@ -61,8 +61,9 @@ class Slab:
         self.stitcher, self.grid, self.scale = stitcher, grid, stitcher.scale
         self.fine_grid = refined(grid, self.scale)
         shape = shapely.clip_by_rect(outline, *grid.pad(1).boundingbox)
-        self.inside = np.zeros(self.fine_grid.shape.yx, bool)
-        if not shape.is_empty:
+        filled = shape.covers(grid.extent.geom)
+        self.inside = np.full(self.fine_grid.shape.yx, filled)
+        if not (filled or shape.is_empty):
             # An outline too small to hold a pixel's centre still gets the pixels that it touches.
             tiny = outline.area < 4 * abs(self.fine_grid.transform.determinant)
             burnt = rasterize(

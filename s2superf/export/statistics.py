@@ -22,7 +22,6 @@ class Statistics:
         self.spreads = {index.name: Spread() for index in draft.indices}
         self.converters = {name: draft.rasters[name].convert for name in self.spreads}
         self.sheets: list[dict[str, Any]] = []  # of the report's map
-        self.previews: dict[str, np.ndarray] = {}
         self.histogram = np.zeros(round(2 / NDVI_STEP) + 1, np.int64)
         self.pixels = self.with_data = self.clear = self.with_ndvi = 0.0
         self.error = self.haze = self.our_ndvi = self.original_ndvi = 0.0
@@ -34,8 +33,6 @@ class Statistics:
                 vars(self)[name] += value
         for name, spread in other.spreads.items():
             self.spreads[name] += spread
-        for name, canvas in other.previews.items():
-            self.previews[name] = np.maximum(canvas, self.previews.get(name, 0))
         return self
 
     def add(self, slab: Slab) -> None:

@@ -139,10 +139,14 @@ def _steps(draft: Draft, ending: Ending) -> Iterator[Step]:
     if draft.whole and math.prod(draft.grid.shape) <= ONE_STEP:
         yield Step(draft, draft.parts[0], tuple(draft.bands), True, ending)
         return
+    # What is derived from the reflectance shares one stitching of it with the statistics.
+    derived = tuple(
+        name for name, raster in draft.rasters.items() if raster.layer == "reflectance" != name
+    )
     for part in draft.parts:
         own = draft.only(part)
-        yield Step(own, part, measuring=True)
-        yield from (Step(own, part, (product,)) for product in draft.bands)
+        yield Step(own, part, derived, measuring=True)
+        yield from (Step(own, part, (name,)) for name in draft.rasters if name not in derived)
 
 
 def _performed(session: Session, title: str, steps: list[Step]) -> dict[str, list[Outcome]]:

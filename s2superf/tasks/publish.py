@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+import numpy as np
 import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
@@ -20,7 +21,7 @@ from s2superf.export.report.sheets import Sheets
 from s2superf.export.statistics import Statistics
 from s2superf.export.stitch import Stitcher, on_dates
 from s2superf.export.zoning import advice_for
-from s2superf.store.work import Work
+from s2superf.store.work import Arrays, Work
 
 GDAL_OPTIONS = {
     "GDAL_CACHEMAX": 32 << 20,
@@ -72,33 +73,45 @@ def publish(steps: list[Step], work: Work) -> list[Outcome]:
 
 
 def _perform(step: Step, stitcher: Stitcher, work: Work) -> Outcome:
-    statistics = _write_part(step, step.part, stitcher, work) if step.part else None
+    draft = step.draft
+    statistics, previews = _write_part(step, step.part, stitcher, work) if step.part else (None, {})
     if not step.ending:
+        if step.part and statistics:  # previews are pixels, so they do not go through the client
+            work.save(_previews_file(draft, step.part), previews)
         return statistics
-    draft, (provenance, (file, key), zoning, others) = step.draft, step.ending
+    provenance, (file, key), zoning, others = step.ending
     statistics = statistics or others
     assert statistics
+    for part in [] if step.part else draft.parts:
+        own = work.load(_previews_file(draft, part))
+        previews |= {name: np.maximum(own[name], previews.get(name, 0)) for name in own}
     pictures = stitcher.load(file)
     thumbnails = on_dates(pictures[key], pictures["times"], draft.mosaic.times)
     advice = advice_for(draft, stitcher, zoning)
-    entry, files = companions(draft, provenance, statistics, advice, thumbnails)
+    entry, files = companions(draft, provenance, statistics, advice, previews, thumbnails)
     for name, content in files.items():
         _stage(draft, work, name, content)
     rasters = [draft.file(product, part) for product in draft.bands for part in draft.parts]
     return Staged(entry, [*rasters, *(sheet["file"] for sheet in statistics.sheets), *files])
 
 
+def _previews_file(draft: Draft, part: Part) -> str:
+    return f"{draft.staging}.{part.top}-{part.left}.npz"
+
+
 def _stage(draft: Draft, work: Work, name: str, content: bytes) -> None:
     work.files.write(work.path(f"{draft.staging}/{name}"), content)
 
 
-def _write_part(step: Step, part: Part, stitcher: Stitcher, work: Work) -> Statistics | None:
-    """Rasters that an earlier attempt finished are not written again."""
+def _write_part(
+    step: Step, part: Part, stitcher: Stitcher, work: Work
+) -> tuple[Statistics | None, Arrays]:
+    """Returns its statistics and previews, if measured. Finished rasters are not written again."""
     draft = step.draft
     names = {product: f"{draft.staging}/{draft.file(product, part)}" for product in step.products}
     names = {product: name for product, name in names.items() if not work.has(name)}
     if not (names or step.measuring):
-        return None
+        return None, {}
     statistics, sheets = Statistics(draft), Sheets(draft, part, partial(_stage, draft, work))
     with work.files.scratch(work.folder) as folder:
         grid, plain = draft.grid_of(part), {name: folder / f"{name}.partial" for name in names}
@@ -109,8 +122,8 @@ def _write_part(step: Step, part: Part, stitcher: Stitcher, work: Work) -> Stati
             to_cog(plain[product], cog, draft.rasters[product], stitcher.scale * max(grid.shape))
             work.files.put(cog, work.path(name))
     sheets.finish()
-    statistics.sheets, statistics.previews = sheets.listed, sheets.previews
-    return statistics if step.measuring else None
+    statistics.sheets = sheets.listed
+    return statistics if step.measuring else None, sheets.previews
 
 
 @contextmanager

@@ -114,7 +114,7 @@ class Sheets:
 
     @staticmethod
     def _paste(
-        canvases: dict[str, np.ndarray],
+        images: dict[str, np.ndarray],
         layers: dict[str, np.ndarray],
         box: Box,
         whole: Box,
@@ -123,9 +123,9 @@ class Sheets:
         top, left, bottom, right = (round(zoom * n) for n in box.moved(-whole.top, -whole.left))
         for name, layer in layers.items():
             shape = (len(layer), *(max(1, round(zoom * n)) for n in whole.shape))
-            canvas = canvases.setdefault(name, np.zeros(shape, np.uint8))
+            image = images.setdefault(name, np.zeros(shape, np.uint8))
             if bottom > top and right > left:
-                canvas[:, top:bottom, left:right] = _resized(layer, [bottom - top, right - left])
+                image[:, top:bottom, left:right] = _resized(layer, [bottom - top, right - left])
 
 
 def script(name: str, content: Any) -> bytes:
