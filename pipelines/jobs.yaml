@@ -15,3 +15,4 @@ jobs:
     aoi: ../aoi_examples/farm.gpkg
     id_field: parcel
     products: [true-colour, ndvi, quality]
+    indices: [ndre]
