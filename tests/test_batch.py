@@ -40,6 +40,7 @@ def test_the_example_job_file_runs_on_a_rolling_window(site, scheduler, tmp_path
             bands = to_counts(site.series.frames[date]).repeat(3, 1).repeat(3, 2)
             time = dt.datetime.now(dt.UTC) - dt.timedelta(weeks=weeks)
             rasters = dict(zip(("red", "green", "blue", "nir"), bands, strict=True))
+            rasters["rededge1"] = (bands[0] // 2 + bands[3] // 2)[::2, ::2]
             items.append(
                 write_scene(tmp_path / "scenes", f"{name}-{weeks}", time, rasters, box, epsg)
             )

@@ -240,5 +240,7 @@ def test_odd_ids_break_no_file_and_sort_as_people_count(site, run, tmp_path):
     aoi = write_geojson(tmp_path / "a.geojson", [lonlat(site.part(9, 9, 4, 4))] * 3, id=ids)
     result = run(aoi, id_field="id", scale=2, products="ndvi")
     assert [item.field for item in result.items] == ["field 2", "field 10", "x\uffff\ufffd <"]
-    groups = ElementTree.parse(tmp_path / "out/s2superf.qgs").iterfind("layer-tree-group/*")
-    assert [group.get("name") for group in groups] == ["field 2", "field 10", "x\ufffd\ufffd <"]
+    for path in [tmp_path / "out/s2superf.qgs", *(tmp_path / "out").rglob("*.vrt")]:
+        assert len(ElementTree.parse(path).getroot())
+    layer = geopandas.read_file(tmp_path / "out/s2superf-layers/fields.geojson")
+    assert list(layer["field"]) == [item.field for item in result.items]

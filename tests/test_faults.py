@@ -209,12 +209,12 @@ def test_a_result_that_is_open_stays_whole_and_ends_no_other(site, run, tmp_path
     aoi = write_geojson(tmp_path / "farm.geojson", shapes, id=["a", "b"])
     first, _ = run(aoi, id_field="id", scale=2).items
     path = Path(first.assets["ndvi"])
-    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    before = {file: file.read_bytes() for file in path.parent.rglob("*.*")}
     held_open.add(path)
     result = run(aoi, id_field="id", scale=3, overwrite=True)
     assert "QGIS" in result.failures["a"] and "disk" not in result.failures["a"]
     assert result.exit_code == 4 and pixels(result.items[0].assets["ndvi"]).shape == (1, 27, 27)
-    assert before == {file: file.read_bytes() for file in path.parent.iterdir()}
+    assert before == {file: file.read_bytes() for file in path.parent.rglob("*.*")}
     held_open.clear()
     assert run(aoi, id_field="id", scale=3, overwrite=True).tiles_solved == 0
     assert pixels(path).shape == (1, 27, 27)
@@ -226,7 +226,7 @@ def test_a_table_that_is_open_is_named_and_made_up_for(site, run, tmp_path, held
     held_open.add(table)
     with pytest.raises(s2superf.TransientError, match=r"ndvi\.csv .*Excel"):
         run(**small, name="second")
-    assert "second" in (tmp_path / "out/s2superf.qgs").read_text()
+    assert "second" in (tmp_path / "out/s2superf-layers/fields.geojson").read_text()
     held_open.clear()
     assert run(**small, name="second").up_to_date and "second" in table.read_text()
 

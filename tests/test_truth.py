@@ -41,7 +41,7 @@ def table(result):
 
 
 def beside(item, name):
-    return Path(item.assets["reflectance"]).with_name(name)
+    return Path(item.assets["reflectance"]).parent / name
 
 
 def test_filled_parts_are_counted_named_outlined_and_less_certain(site, run, tmp_path, caplog):

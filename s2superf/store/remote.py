@@ -23,6 +23,8 @@ CONTENT_TYPES = {
     "geojson": "application/geo+json",
     "html": "text/html; charset=utf-8",
     "csv": "text/csv; charset=utf-8",
+    **{part: f"application/vnd.{part}" for part in ("shp", "shx", "dbf")},
+    **dict.fromkeys(("prj", "cpg"), "text/plain"),
     **dict.fromkeys(("qgs", "qml", "vrt"), "application/xml"),
 }
 
