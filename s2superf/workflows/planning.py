@@ -109,7 +109,7 @@ def plan_job(area: Area, settings: Settings, started: Started | None = None) -> 
     days = sorted({time.date() for time in times})
     log.info(
         f"Dates found: {len(days)} from {period[0]} to {period[1]}, in {len(scenes)} scenes; "
-        f"the newest is {days[-1]}, {(period[1] - days[-1]).days} days before the end"
+        f"the newest is {days[-1]}, {(period[1] - days[-1]).days} day(s) before the end"
     )
     return Job(plan, period, area.failures, source.more_dates)
 
