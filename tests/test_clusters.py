@@ -149,6 +149,27 @@ def test_losing_the_scheduler_is_a_passing_fault(job, tmp_path):
     assert process.returncode == 75 and "lost the dask" in errors and "Traceback" not in errors
 
 
+def test_a_scheduler_that_is_lost_while_the_last_answer_travels(tmp_path):
+    sending = tmp_path / "sending"
+
+    class Slow:
+        def __reduce__(self):
+            sending.touch()
+            threading.Event().wait(3)
+            return int, ()
+
+    with contextlib.ExitStack() as scheduler:
+        address = scheduler.enter_context(dask_scheduler())
+        threading.Thread(target=lambda: wait_for(sending.exists) and scheduler.close()).start()
+        compute = Compute("cpu", None, address, 30)
+        with (
+            dask_worker(address, tmp_path),
+            pytest.raises(s2superf.TransientError, match="lost the dask"),
+            open_engine(compute, LocalStore(str(tmp_path)), "w", 1, True) as engine,
+        ):
+            list(engine.map(lambda *_: Slow(), [0]))
+
+
 def test_tasks_avoid_unfit_workers_and_losing_the_last_fit_one_is_no_hang(tmp_path):
     unfit = tmp_path / "unfit"
     unfit.mkdir()

@@ -31,7 +31,7 @@ def open_engine(
     from s2superf.engine.cluster import joined  # dask takes a second to import
     from s2superf.engine.processes import local_cluster
 
-    with _quiet("distributed"), ExitStack() as stack:
+    with _quiet("distributed"), _quiet("tornado.application"), ExitStack() as stack:
         address, local = compute.scheduler, None
         if address is None:
             count = compute.workers or max(1, min(len(gpus) or default_workers(), tiles))

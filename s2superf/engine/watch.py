@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from distributed import Client
+from distributed.client import ClosedClientError
 
 from s2superf.engine.processes import Processes
 from s2superf.errors import TransientError
@@ -38,6 +39,8 @@ class Watch:
         if now - self._checked < 1:
             return
         self._checked = now
+        if self.client.status == "closed":  # an answer that was on its way will never come
+            raise ClosedClientError
         if self.local:
             self.local.check()
         workers = self.client.scheduler_info(n_workers=-1).get("workers", {})
