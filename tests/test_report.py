@@ -239,7 +239,8 @@ def test_the_swipe_has_the_original_where_its_label_is(page):
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] / 4, box["y"] + 16)
     page.mouse.up()
-    assert "cut=2" in page.url and page.locator("#divider").bounding_box()["x"] < 0.6 * middle
+    expect(page).to_have_url(re.compile("cut=2"))
+    assert page.locator("#divider").bounding_box()["x"] < 0.6 * middle
     page.uncheck("#swipe")
     expect(page.locator("#divider")).to_be_hidden()
 
