@@ -292,9 +292,9 @@ class Settings(Validated):
         end = self.end or max(held, default=dt.datetime.now(dt.UTC).date())
         months = self.months or (MAX_MONTHS if held else 3)
         start = self.start or end - relativedelta(months=months)
-        return max(start, min(end, *held)) if held and not (
-            self.start or self.months
-        ) else start, end
+        if held and not (self.start or self.months):
+            start = max(start, min(end, *held))
+        return start, end
 
     def checked_period(self, held: Sequence[dt.date]) -> tuple[dt.date, dt.date]:
         start, end = self.period(held)

@@ -1,7 +1,6 @@
 """Find the layer that a vector file, an archive or a folder holds, and read it."""
 
 import re
-import tempfile
 import warnings
 import zipfile
 import zlib
@@ -19,6 +18,7 @@ from s2superf.aoi.geojson import read_json
 from s2superf.aoi.geometry import simple_parts
 from s2superf.aoi.isoxml import read_task_data
 from s2superf.errors import UsageError
+from s2superf.store.local import temporary_folder
 
 MAX_BYTES = 500_000_000
 MAX_MEMBERS = 10_000  # of an archive or a folder
@@ -53,14 +53,12 @@ def read_features(
     try:
         with (
             warnings.catch_warnings(action="ignore"),
-            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name,
+            temporary_folder() as scratch,
         ):
-            root = _unpacked(path, Path(name, "unpacked")) if suffix in ARCHIVES else path
+            root = _unpacked(path, scratch / "unpacked") if suffix in ARCHIVES else path
             files = _files_in(root) if root.is_dir() and suffix != ".gdb" else [root]
             layers = [
-                found
-                for file in files
-                for found in _layers(file, file != path, Path(name), encoding)
+                found for file in files for found in _layers(file, file != path, scratch, encoding)
             ]
             return _chosen(_distinct(layers, root), layer, path.name)
     except FAILURES as error:

@@ -3,7 +3,6 @@
 import os
 import sys
 import sysconfig
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
 from s2superf.errors import S2SuperFError
+from s2superf.store.local import temporary_folder
 
 FROZEN = 60  # seconds without a heartbeat, after which the scheduler has a worker restarted
 
@@ -44,8 +44,7 @@ def local_cluster(count: int, gpus: list[str]) -> Iterator[Processes]:
     }
     with ExitStack() as stack:
         stack.enter_context(dask.config.set(options))
-        temporary = tempfile.TemporaryDirectory(prefix="s2superf-", ignore_cleanup_errors=True)
-        folder = Path(stack.enter_context(temporary))
+        folder = stack.enter_context(temporary_folder())
         scheduler = LocalCluster(
             n_workers=0,
             dashboard_address="127.0.0.1:0",

@@ -4,11 +4,9 @@ Requests and files travel through dask's queues, and the client carries them out
 """
 
 import pickle
-import tempfile
 import threading
 import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +14,7 @@ from distributed import Client, Queue
 
 from s2superf.errors import TransientError, as_failure
 from s2superf.store.files import Store
-from s2superf.store.local import write_failures
+from s2superf.store.local import temporary_folder, write_failures
 
 PIECE = 1 << 25  # bytes of a large file per request
 PATIENCE = 600  # seconds; the client may have been killed
@@ -47,10 +45,8 @@ class RelayedFiles:
         self._asked("put", upload, name)
         path.unlink()
 
-    @contextmanager
-    def scratch(self, near: str) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="s2superf-", ignore_cleanup_errors=True) as name:
-            yield Path(name)
+    def scratch(self, near: str) -> AbstractContextManager[Path]:
+        return temporary_folder()
 
     def _asked(self, *request: str | bytes) -> Any:
         requests, answers = Queue(self.run), Queue(f"{self.run}-{uuid.uuid4().hex}")

@@ -7,7 +7,6 @@ import numpy as np
 import rasterio
 from rasterio.io import MemoryFile
 
-from s2superf.bands import SCALE
 from s2superf.counts import day_number
 from s2superf.errors import UsageError
 from s2superf.export.items import Entry
@@ -51,7 +50,7 @@ def write_change(store: Store, first: Entry, last: Entry, index: str, path: Path
 def _own_values(store: Store, entry: Entry, index: str) -> tuple[np.ndarray, dict[str, Any]]:
     with MemoryFile(_content(store, entry, index)) as copy, copy.open() as file:
         values = file.read(1, masked=True, out_dtype="float32").filled(np.nan)
-        values *= SCALE if index == "ndvi" else 1
+        values *= file.scales[0]
         profile = {key: file.profile[key] for key in ("width", "height", "crs", "transform")}
     if entry["filled_share"]:
         with MemoryFile(_content(store, entry, "quality")) as copy, copy.open() as file:

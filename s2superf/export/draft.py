@@ -1,7 +1,6 @@
 """A result that is solved but not yet written: its grid, its parts and their file names."""
 
 import datetime as dt
-import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -90,7 +89,7 @@ def output_grid(field: Field, epsg: int, crs: str | None) -> tuple[GeoBox, shape
 
 def parts_of(grid: GeoBox, outline: shapely.Geometry) -> list[Part]:
     whole = Box(0, 0, *grid.shape.yx)
-    if math.prod(whole.shape) <= LARGEST_COG:
+    if whole.area <= LARGEST_COG:
         return [whole]
     parts = (square & whole for square in whole.split(PART, PART))
     return [part for part in parts if outline.intersects(grid[*part.within(whole)].extent.geom)]

@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from rasterio.features import rasterize
 from rasterio.windows import Window
 
 from s2superf.export.stitch import FINE_LAYERS, Stitcher
+from s2superf.ndvi import ndvi
 from s2superf.products import Raster
 
 SLAB = 256  # 10 m pixels, so that slabs start on the files' own at every scale
@@ -80,7 +82,12 @@ class Slab:
             self._layers[name, fine] = pixels * (self.inside if fine else self.cover > 0)
         return self._layers[name, fine]
 
-    @property
+    @cached_property
+    def ndvi(self) -> np.ndarray:
+        """(1, fine row, fine column)."""
+        return ndvi(self.layer("reflectance", True))
+
+    @cached_property
     def cover(self) -> np.ndarray:
         """The share of each 10 m pixel that lies inside."""
         rows, columns = self.grid.shape.yx

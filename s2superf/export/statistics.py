@@ -51,7 +51,7 @@ class Statistics:
         self.our_ndvi += np.nansum(telling * ours)
         self.original_ndvi += np.nansum(telling * original)
         own = (origin == Origin.OWN).repeat(slab.scale, 0).repeat(slab.scale, 1)
-        values = ndvi(slab.layer("reflectance", True))[0][own]
+        values = slab.ndvi[0][own]
         steps = np.rint((values[np.isfinite(values)] + 1) / NDVI_STEP).astype(np.intp)
         self.histogram += np.bincount(steps, minlength=len(self.histogram))
         for name, convert in self.converters.items():

@@ -24,10 +24,15 @@ NEIGHBOURLY = 20  # days; further apart, a crop can really rise and fall
 
 def ndvi_table(entries: list[Entry]) -> bytes:
     """`entries` come by field, then date."""
-    text, rows = io.StringIO(), table_rows(entries)
+    return spreadsheet(table_rows(entries))
+
+
+def spreadsheet(rows: list[dict[str, Any]]) -> bytes:
+    """A CSV of rows with the same columns, of which `field` is the user's text."""
+    text = io.StringIO()
     table = csv.DictWriter(text, list(rows[0]))
     table.writeheader()
-    table.writerows(row | {"field": as_text(row["field"])} for row in rows)
+    table.writerows(row | {"field": _as_text(row["field"])} for row in rows)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles accents
 
 
@@ -79,6 +84,6 @@ def row_flags(entries: list[Entry]) -> list[str]:
     ]
 
 
-def as_text(label: str) -> str:
+def _as_text(label: str) -> str:
     """A spreadsheet would run anything that starts like a formula."""
     return f"'{label}" if label.startswith(("=", "+", "-", "@")) else label

@@ -17,7 +17,6 @@ from s2superf.export.draft import Draft
 from s2superf.export.rasters import Slab
 from s2superf.export.stitch import Stitcher
 from s2superf.grid import PIXEL
-from s2superf.ndvi import ndvi
 
 LARGEST = 100_000  # 10 m pixels in the bounding box, or 1,000 ha; more is not one field
 SHOWN = 0.7  # the share of a field that the date itself must show
@@ -51,9 +50,7 @@ def advice_for(draft: Draft, stitcher: Stitcher, zoning: Zoning) -> Advice | Non
     slab = Slab(stitcher, grid, draft.outline)
     counts, transform = slab.layer("reflectance", True), slab.fine_grid.transform
     inside = rasterize([inner], counts.shape[1:], transform=transform) > 0
-    values = np.where(
-        inside & (slab.layer("origin", True)[0] == Origin.OWN), ndvi(counts)[0], np.nan
-    )
+    values = np.where(inside & (slab.layer("origin", True)[0] == Origin.OWN), slab.ndvi[0], np.nan)
     if np.isfinite(values).sum() <= max(SHOWN * inside.sum(), 4):
         return None
     red, nir = from_counts(counts[[0, 3]])

@@ -1,6 +1,7 @@
 """What any source gives: scenes, which group into overpasses."""
 
 import datetime as dt
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
@@ -88,6 +89,17 @@ class Overpass:
     @property
     def date(self) -> dt.date:
         return self.time.date()
+
+
+def orbit_in(name: str) -> int | None:
+    """From a product's name, as ESA writes it."""
+    match = re.search(r"_R(\d{3})_", name)
+    return int(match[1]) if match else None
+
+
+def baseline_in(name: str) -> float | None:
+    match = re.search(r"_N(\d{4})_", name)
+    return int(match[1]) / 100 if match else None
 
 
 def group_overpasses(scenes: list[Scene]) -> list[Overpass]:

@@ -52,7 +52,8 @@ def read_tiles(session: Session, names: Names, fields: Iterable[int], cache: Cac
 
 def survey_fields(session: Session, names: Names, fields: list[int]) -> Survey:
     plan, count = session.plan, len(session.plan.overpasses)
-    batches = session.batches(plan.tiles_for(fields))
+    tiles = plan.tiles_for(fields)
+    batches = session.batches(tiles)
     orders = [_survey_order(batch, set(fields), plan, names) for batch in batches]
     found: dict[Tile, TileSurvey] = {}
     for position, surveys in session.run("Masking", survey_tiles, orders):
@@ -61,19 +62,16 @@ def survey_fields(session: Session, names: Names, fields: list[int]) -> Survey:
     nothing = Coverage(0, np.zeros((count, len(Sky)), int))
     own: dict[int, FieldSurvey] = {index: FieldSurvey(nothing) for index in fields}
     most: dict[int, int] = defaultdict(int)
-    for tile in (tile for batch in batches for tile in batch):
+    for tile in tiles:
         for index, coverage in found[tile].coverages.items():
             own[index].coverage += coverage.placed(tile.series.overpasses, count)
             own[index].unreadable.update(found[tile].unreadable)
             if coverage.ever_covered > most[index]:
                 most[index], own[index].pictured = coverage.ever_covered, tile
-    gauges = (tile for batch in batches for tile in batch if tile.gauge)
-    tiles = [tile for batch in batches for tile in batch]
     samples = np.concatenate([found[tile].samples for tile in tiles[:: len(tiles) // 500 + 1]], 1)
     levels = {tile: found[tile].levels for tile in tiles}
-    return Survey(
-        own, {tile: found[tile].land for tile in gauges}, levels, samples.astype(np.float32)
-    )
+    land = {tile: found[tile].land for tile in tiles if tile.gauge}
+    return Survey(own, land, levels, samples.astype(np.float32))
 
 
 def _missing_cuts(block: Block, names: Names, stored: set[str]) -> list[Cut]:

@@ -42,6 +42,13 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Windows cannot remove a file that is still open, which is no reason to fail."""
+    with tempfile.TemporaryDirectory(prefix="s2superf-", ignore_cleanup_errors=True) as name:
+        yield Path(name)
+
+
 class LocalStore:
     def __init__(self, output: str) -> None:
         self.root = Path(output).expanduser().resolve()

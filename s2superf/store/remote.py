@@ -1,9 +1,8 @@
 """An output in object storage, or in memory, through fsspec."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import fsspec
 from platformdirs import user_cache_path
 
 from s2superf.errors import TransientError, UsageError
+from s2superf.store.local import temporary_folder
 from s2superf.store.names import fingerprint
 
 CONTENT_TYPES = {
@@ -67,10 +67,8 @@ class RemoteStore:
             if found := system.find(f"{root}/{name}"):
                 system.rm(found)
 
-    @contextmanager
-    def scratch(self, near: str) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="s2superf-", ignore_cleanup_errors=True) as name:
-            yield Path(name)
+    def scratch(self, near: str) -> AbstractContextManager[Path]:
+        return temporary_folder()
 
     def folders(self, within: str = "") -> list[str]:
         entries = self._listed(within)

@@ -1,8 +1,6 @@
 """The change between two dates of an output, for each field."""
 
-import csv
 import datetime as dt
-import io
 import logging
 from dataclasses import dataclass
 from itertools import groupby
@@ -11,7 +9,7 @@ from s2superf.errors import UsageError
 from s2superf.export.change import write_change
 from s2superf.export.items import Entry, current, stored_entries
 from s2superf.export.styles import qml
-from s2superf.export.table import as_text
+from s2superf.export.table import spreadsheet
 from s2superf.export.vectors import LAYERS
 from s2superf.products import CHANGE_COLOURS
 from s2superf.settings import ChangeSettings
@@ -60,13 +58,8 @@ def write_changes(settings: ChangeSettings) -> list[Change]:
                     raster=f"{store.location}/{name}.tif",
                 )
             )
-        text = io.StringIO()
-        table = csv.writer(text)
-        table.writerow(["field", "first", "last", "mean", "fell_share", "rose_share"])
-        table.writerows(
-            [as_text(c.field), c.first, c.last, c.mean, c.fell_share, c.rose_share] for c in found
-        )
-        store.write(f"{LAYERS}/change/{index}.csv", text.getvalue().encode("utf-8-sig"))
+        rows = [{key: v for key, v in vars(one).items() if key != "raster"} for one in found]
+        store.write(f"{LAYERS}/change/{index}.csv", spreadsheet(rows))
     return found
 
 

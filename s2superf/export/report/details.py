@@ -40,7 +40,7 @@ def without_sheets(entry: Entry) -> dict[str, Any]:
     asset = entry.document["assets"][entry.products[0]]
     a, b, west, d, e, north = asset["proj:transform"]
     rows, columns = asset["proj:shape"]
-    zoom = 1 if entry.products[0] in ("original", "masks") else entry["settings"]["scale"]
+    zoom = entry["settings"]["scale"] if entry.raster(entry.products[0]).fine else 1
     sheets = []
     if [rows // zoom, columns // zoom] == entry["preview_shape"]:
         corners = np.array(

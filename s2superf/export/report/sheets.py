@@ -18,7 +18,6 @@ from s2superf.export.draft import Draft, Part
 from s2superf.export.rasters import SLAB, Slab
 from s2superf.export.report.pictures import data_url
 from s2superf.grid import Box
-from s2superf.ndvi import ndvi
 from s2superf.products import MOST_UNCERTAINTY, SHIFT_STEP
 
 FOLDER = "map"
@@ -70,7 +69,7 @@ class Sheets:
         layers = {
             "image": _bled(true_colour(counts, self.draft.white)),
             "mask": (counts[:1] > 0).astype(np.uint8),
-            "ndvi": _coded(ndvi(counts), *NDVI_RANGE),
+            "ndvi": _coded(slab.ndvi, *NDVI_RANGE),
         }
         for name, limits in self.draft.ranges.items():
             layers[name] = _coded(self.draft.rasters[name].convert(counts), *limits)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from odc.geo.geobox import GeoBox
 
 from s2superf.bands import band_name
-from s2superf.sources.scenes import Band
+from s2superf.sources.scenes import Band, baseline_in, orbit_in
 
 _TIME = re.compile(
     r"(?<!\d)(20\d\d)([-_.]?)([01]\d)\2([0-3]\d)"
@@ -60,10 +60,9 @@ def band_in(text: str) -> str | None:
 
 
 def product_in(time: dt.datetime, text: str) -> Product:
-    orbit, baseline = re.search(r"_R(\d{3})_", text), re.search(r"_N(\d{4})_", text)
     return Product(
         time,
-        orbit=int(orbit[1]) if orbit else None,
+        orbit=orbit_in(text),
         l1c="l1c" in text.lower(),
-        processing=(int(baseline[1]) / 100 if baseline else 0, ""),
+        processing=(baseline_in(text) or 0, ""),
     )

@@ -174,9 +174,7 @@ def _scene(planes: dict[str, Plane], offset: float | None) -> Scene:
     baseline = product.processing[0]
     by_baseline = OFFSET if baseline >= FIRST_BASELINE_WITH_OFFSET else 0.0
     name = product.id or "_".join(
-        [f"{product.time:%Y%m%dT%H%M%S}", *file.parts[1:]]
-        if file.parts[1:]
-        else [f"{product.time:%Y%m%dT%H%M%S}", file.name]
+        [f"{product.time:%Y%m%dT%H%M%S}", *(file.parts[1:] or [file.name])]
     )
     return Scene(
         id=name,

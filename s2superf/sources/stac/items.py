@@ -16,7 +16,7 @@ from s2superf.sources.download import Address
 from s2superf.sources.providers import CHARGING_BUCKETS, provider_of
 from s2superf.sources.rasters import RasterFile, opened, stored_grid
 from s2superf.sources.regrid import scene_grid
-from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Scene
+from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Scene, baseline_in, orbit_in
 from s2superf.sources.stac.assets import Place, places_of
 
 Probe = Callable[[Address, str], GeoBox]  # the grid that a file states, given its version
@@ -68,12 +68,11 @@ def parse_scene(
     }
     unstated = baseline is None and red.number("offset") is None
     datatake, orbit = _ending(properties, "datatake_id"), properties.get("sat:relative_orbit")
-    orbit = orbit or _found(r"_R(\d{3})_", names)
     return Scene(
         id=item.id,
         time=item_time(item),
         datatake=datatake and re.sub(r"_N\d\d\.?\d\d$", "", str(datatake)),
-        orbit=int(orbit) if orbit else None,
+        orbit=int(orbit) if orbit else orbit_in(names),
         level="L1C" if "l1c" in names.lower() or "cirrus" in assets else "L2A",
         processing=(baseline or 0.0, str(generated or "")),
         epsg=grid.crs.epsg,
@@ -103,17 +102,11 @@ def _charges(fields: dict[str, Any], href: str) -> bool:
     return bool(stated or fields.get("storage:requester_pays") or href.startswith(CHARGING_BUCKETS))
 
 
-def _found(pattern: str, text: str) -> str | None:
-    match = re.search(pattern, text)
-    return match[1] if match else None
-
-
 def _baseline(properties: dict[str, Any], names: str) -> float | None:
     stated = _ending(properties, "processing_baseline") or properties.get("processing:version")
     if stated and re.fullmatch(r"\d\d?\.\d\d?", str(stated)):
         return float(stated)
-    in_name = _found(r"_N(\d{4})_", names)
-    return int(in_name) / 100 if in_name else None
+    return baseline_in(names)
 
 
 def _offset(place: Place, baseline: float | None, removed: bool | None) -> float:
@@ -126,8 +119,8 @@ def _offset(place: Place, baseline: float | None, removed: bool | None) -> float
 
 
 def _stated_crs(fields: dict[str, Any]) -> str | None:
-    code = _found(r"^(?:EPSG:)?(\d+)$", str(fields.get("proj:code") or fields.get("proj:epsg")))
-    return f"EPSG:{code}" if code else fields.get("proj:wkt2")
+    code = re.search(r"^(?:EPSG:)?(\d+)$", str(fields.get("proj:code") or fields.get("proj:epsg")))
+    return f"EPSG:{code[1]}" if code else fields.get("proj:wkt2")
 
 
 def _stated_grid(fields: dict[str, Any]) -> GeoBox | None:

@@ -46,8 +46,7 @@ class Catalog:
             if not re.match("https?://", address):
                 path = Path(address.removeprefix("file://")).expanduser().resolve()
                 address = str(path / "catalog.json" if path.is_dir() else path)
-            text = self.io.read_text(address) if "://" in address else Path(address).read_bytes()
-            document = json.loads(text)
+            document = self._document(address)
             if isinstance(document, list):
                 document = {"type": "FeatureCollection", "features": document}
             self.id = str(document.get("id"))
@@ -176,12 +175,13 @@ class Catalog:
             for item in items
         ]
 
+    def _document(self, href: str) -> Any:
+        return json.loads(self.io.read_text(href) if "://" in href else Path(href).read_bytes())
+
     def _linked(self, href: str, relation: str) -> list[dict[str, Any]]:
         """An item that is missing or broken is left out; a whole child never is."""
         try:
-            document = json.loads(
-                self.io.read_text(href) if "://" in href else Path(href).read_bytes()
-            )
+            document = self._document(href)
             return [document | {"type": document["type"]}]
         except (APIError, OSError, ValueError, KeyError, TypeError) as error:
             passing = isinstance(error, APIError) and getattr(error, "status_code", None) not in (
