@@ -19,7 +19,8 @@ from s2superf.grid import Box
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import EPSG, write_catalog, write_scene
-from s2superf.sources.scenes import group_overpasses, orbits_by_time_of_day
+from s2superf.sources.orbits import orbit_labels
+from s2superf.sources.scenes import group_overpasses
 from s2superf.sources.stac.items import parse_scene
 
 CLEAR = (0, 1, 3, 4)  # dates of the site, before its harvest
@@ -170,17 +171,36 @@ def test_two_satellites_on_one_day_are_two_overpasses(site, tmp_path):
     ]
 
 
-def test_the_time_of_day_tells_orbits_apart_even_around_midnight():
-    times = [
-        "2022-05-04T00:06:03",
-        "2022-05-05T23:59:40",
-        "2022-05-09T00:06:20",
-        "2022-05-11T00:00:05",
-    ]
-    first, second, third, fourth = orbits_by_time_of_day(
-        list(map(dt.datetime.fromisoformat, times))
-    )
-    assert first == third != second == fourth
+@pytest.mark.parametrize(
+    ("times", "orbits"),
+    [
+        ("04T00:06:03 05T23:59:40 09T00:06:20 11T00:00:05", "abab"),
+        ("01 04 06 14 21 24", "ababab"),
+        ("01T12:00 04T12:00 06T12:00 14T12:00", "abab"),
+        ("01T10:50:21 04T11:00:31 06T10:57:02 09T11:05:14 11T10:56:53", "ababa"),
+        ("01T10:30:21 03T10:30:41 04T10:40:29 06T10:30:19 06T10:40:51", "aabab"),
+        ("01T12:56 01T14:36 06T12:56 06T14:36", "abab"),
+        ("01T10:30 04 06 09T10:40 12", "ababc"),
+    ],
+    ids=[
+        "midnight",
+        "no times",
+        "equal",
+        "start or tile",
+        "third satellite",
+        "twice a day",
+        "mixed",
+    ],
+)
+def test_orbits_are_told_from_times(times, orbits):
+    times = [dt.datetime.fromisoformat(f"2022-05-{time}") for time in times.split()]
+    labels = orbit_labels([time.replace(tzinfo=dt.UTC) for time in times], [None] * len(times))
+    assert [labels.index(label) for label in labels] == [orbits.index(name) for name in orbits]
+
+
+def test_a_named_orbit_stands_and_names_its_group():
+    times = [dt.datetime(2022, 5, day, tzinfo=dt.UTC) for day in (1, 4, 6, 9, 11)]
+    assert orbit_labels(times, [None, None, 22, None, 65]) == [22, -2, 22, -2, 65]
 
 
 def test_a_footprint_that_wraps_round_the_globe_does_not_count(site, made, tmp_path):

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
@@ -12,6 +12,7 @@ from odc.geo.geobox import GeoBox
 
 from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.sources.download import Address, Downloads
+from s2superf.sources.orbits import orbit_labels
 from s2superf.sources.providers import OTHER
 
 Mask = Literal["scl", "s2cloudless", "none"]
@@ -112,14 +113,15 @@ def group_overpasses(scenes: list[Scene]) -> list[Overpass]:
         else:
             group.append(scene)
 
-    unnamed = orbits_by_time_of_day([group[0].time for group in groups])
+    named = [next((scene.orbit for scene in group if scene.orbit), None) for group in groups]
+    orbits = orbit_labels([group[0].time for group in groups], named)
     return [
         Overpass(
             group[0].time,
-            next((scene.orbit for scene in group if scene.orbit), label),
+            orbit,
             tuple(sorted(group, key=lambda scene: (scene.processing, scene.id), reverse=True)),
         )
-        for group, label in zip(groups, unnamed, strict=True)
+        for group, orbit in zip(groups, orbits, strict=True)
     ]
 
 
@@ -127,20 +129,6 @@ def same_overpass(one: Scene, other: Scene) -> bool:
     if one.datatake and other.datatake:
         return one.datatake == other.datatake
     return abs((one.time - other.time).total_seconds()) < SAME_PASS
-
-
-def orbits_by_time_of_day(times: Sequence[dt.datetime]) -> tuple[int, ...]:
-    """Negative labels, unlike real orbit numbers. An orbit's time may wrap round midnight."""
-    seconds = [(time - times[0]).total_seconds() for time in times]
-    labels: list[int] = []
-    for position, own in enumerate(seconds):
-        first = next(
-            earlier
-            for earlier, other in enumerate(seconds)
-            if abs((own - other + 43200) % 86400 - 43200) < SAME_PASS
-        )
-        labels.append(labels[first] if first < position else -1 - position)
-    return tuple(labels)
 
 
 def connection_limit(scenes: Iterable[Scene]) -> int:
