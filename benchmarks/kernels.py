@@ -25,6 +25,7 @@ STAGES = {
     "Deblurring the canvas": ("prior.py", "__call__"),
     "Last prediction": ("orbit.py", "predict"),
     "Comparing dates with the canvas": ("dated.py", "__init__"),
+    "Keeping change out of the aliases": ("change.py", "removed_from"),
     "The date shown, and its uncertainty": ("render.py", "image"),
 }
 

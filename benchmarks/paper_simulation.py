@@ -57,7 +57,7 @@ def fast(frames: Frames, scale: int) -> torch.Tensor:
     """With this simulation's sensor. Its ground never changes and its blur hides no frequency,
     so gains may be smoother, and there are many more aliases to untangle."""
     options = FastOptions(
-        PooledPixels(scale), passes=20 * scale, momentum=0.8, change_blur=3, aligning_brightness=1
+        PooledPixels(scale), passes=20 * scale, momentum=0.8, change_blur=3, still_scene=True
     )
     fit = fit_fast(frames, Calibration(), options)
     # The canvas lies at the frames' mean position, and the truth at the first frame's.

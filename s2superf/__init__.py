@@ -1,5 +1,6 @@
-"""Sharper Sentinel-2 images from many dates, with no training data.
+"""Sharper Sentinel-2 images from many dates.
 
+It learns from drawn shapes only; the detail comes from your dates.
 The names below are imported on first use, so that importing the package is quick.
 """
 
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from s2superf.workflows.batch import run_batch
     from s2superf.workflows.result import Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "NoImageryError",
     "Result",

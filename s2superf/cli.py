@@ -92,7 +92,10 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(s2superf.__version__)
 def commands() -> None:
-    """Sharper Sentinel-2 images from many dates, with no training data."""
+    """Sharper Sentinel-2 images from many dates.
+
+    It learns from drawn shapes only; the detail comes from your dates.
+    """
 
 
 @commands.command()

@@ -128,7 +128,11 @@ def frames_of(series, clear=None):
 def sharpened(frames, date=0, scale=5, **options):
     recipe = Recipe(scale, fast=FastOptions(**options), calibration=calibrate([frames]))
     (fit,) = fit_tiles([frames], recipe)
-    preference = (torch.arange(len(frames.values)) - date).abs().argsort(stable=True)
+    preference = (
+        (torch.arange(len(frames.values), device=frames.values.device) - date)
+        .abs()
+        .argsort(stable=True)
+    )
     return Renderer(frames, fit, recipe).image(preference), fit
 
 

@@ -1,6 +1,7 @@
 """What earlier releases stored still opens, and today's values read rightly in plain tools."""
 
 import csv
+import hashlib
 import json
 import shutil
 
@@ -8,10 +9,11 @@ import numpy as np
 import pystac
 import pytest
 import rasterio
-from support import END, FORMAT_1, area, pixels, reflectance, values
+from support import END, FORMAT_1, area, pixels, record, reflectance, values
 
 import s2superf
 from s2superf.aoi.fields import AreaRequest, load_fields
+from s2superf.solve.decoder.weights import WEIGHTS
 from s2superf.store.names import fingerprint
 from s2superf.workflows.recipes import recipes_of
 
@@ -36,8 +38,10 @@ def test_a_command_keeps_the_recipe_that_format_1_stored_for_it():
     assert recipe(bbox="9,50,9.01,50.01") == "4a1f4828fe57b98d"
 
 
-def test_a_job_goes_on_in_an_output_of_format_1(site, run, tmp_path):
-    output = shutil.copytree(FORMAT_1, tmp_path / "out")
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, version):
+    released = FORMAT_1.with_name(f"format-{version}")
+    output = shutil.copytree(released, tmp_path / "out")
     settings = area(site.part(40, 40, 14, 14)) | {"scale": 2, "catalog": site.catalog}
     path = output / OLD / f"{OLD}.json"
     document = json.loads(path.read_text())
@@ -45,17 +49,18 @@ def test_a_job_goes_on_in_an_output_of_format_1(site, run, tmp_path):
     scenes = document["properties"]["s2superf:scenes_found"]
     scenes[:] = [item.id for item in site.items[: len(scenes)]]
     path.write_text(json.dumps(document))
-    before = {file: file.read_bytes() for file in path.parent.iterdir()}
+    before = {file: file.read_bytes() for file in path.parent.rglob("*.*")}
 
     old = run(**settings, end="2025-06-16")
     assert old.up_to_date and old.items[0].id == OLD
     new = run(**settings)
-    assert before == {file: file.read_bytes() for file in path.parent.iterdir()}
+    assert before == {file: file.read_bytes() for file in path.parent.rglob("*.*")}
     items = pystac.Catalog.from_file(output / "catalog.json").get_items()
-    assert [item.properties["s2superf:format_version"] for item in items] == [1, 3]
+    assert [item.properties["s2superf:format_version"] for item in items] == [version, 4]
+    assert hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:12] == record(new.items[0])["decoder"]
     rows = list(csv.DictReader((output / "ndvi.csv").read_text("utf-8-sig").splitlines()))
-    (stored,) = csv.DictReader((FORMAT_1 / "ndvi.csv").read_text("utf-8-sig").splitlines())
-    assert rows[0].items() > stored.items() and rows[1]["item"] == new.items[0].id
+    (stored,) = csv.DictReader((released / "ndvi.csv").read_text("utf-8-sig").splitlines())
+    assert rows[0].items() >= stored.items() and rows[1]["item"] == new.items[0].id
 
     new.items += old.items
     mixed = new.open(product="original")

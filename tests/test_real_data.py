@@ -23,8 +23,9 @@ from s2superf.bands import BANDS, COARSE, FINE
 from s2superf.counts import day_number
 from s2superf.grid import Box
 from s2superf.simulate.series import simulate_series
-from s2superf.solve.coarse import sharpen_coarse
 from s2superf.solve.fast import FastOptions
+from s2superf.solve.fit import Frames
+from s2superf.solve.render import Recipe, Renderer, fit_tiles
 from s2superf.sources.files.source import FileSource
 from s2superf.sources.scenes import group_overpasses
 from s2superf.sources.stac.items import parse_scene
@@ -78,6 +79,8 @@ def test_narrabeen_has_an_offset_two_orbits_and_no_mask(run):
     (item,) = run(**area(NARRABEEN, 32756), catalog=catalog, end="2022-08-31").items
     assert 0.08 < reflectance(item)[2].mean() < 0.16 and str(item.date) == "2022-08-23"
     assert record(item)["level"] == "L1C" and record(item)["lattice_share"] == 1
+    darkest = np.nanmin(values(item.assets["original"])[:3], (1, 2), keepdims=True)
+    assert (reflectance(item)[:3] < darkest - 0.01).any(0).mean() < 0.001  # no halos round roofs
     scenes = [
         parse_scene(item) for item in pystac.Catalog.from_file(catalog).get_items(recursive=True)
     ]
@@ -175,7 +178,13 @@ def test_the_20_m_bands_at_reduced_scale():
 
     truth, blur = read(COARSE), tuple(BANDS[name].blur for name in COARSE)
     coarse = halved(truth, blur)
-    ours = sharpen_coarse(coarse, halved(read(FINE), [0.47] * 4), blur).numpy()
+    fine = halved(read(FINE), [0.52] * 4)[None]
+    frames, recipe = Frames(fine, torch.ones_like(fine[:, :1]), (0,)), Recipe(2, coarse_blur=blur)
+    repeated = coarse.repeat_interleave(2, 1).repeat_interleave(2, 2)[None]
+    image = Renderer(frames, *fit_tiles([frames], recipe), recipe, repeated).image(
+        torch.tensor([0])
+    )
+    ours = torch.nn.functional.avg_pool2d(image.reflectance[len(FINE) :], 2).numpy()
     ratios = [
         rms(a - t) / rms(b - t)
         for a, b, t in zip(ours, bicubic(coarse.numpy(), 2), truth, strict=True)

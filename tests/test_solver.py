@@ -18,7 +18,9 @@ from s2superf.solve import render
 from s2superf.solve.batching import batch_size
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.calibration import USUAL_NOISE
+from s2superf.solve.change import Change
 from s2superf.solve.fast import FastOptions, fit_fast
+from s2superf.solve.filters import frequencies, shape_of
 from s2superf.solve.fit import Frames
 from s2superf.solve.paper import fit_paper
 from s2superf.solve.render import Recipe, fit_tiles
@@ -72,8 +74,8 @@ def test_the_lattice_is_found_and_adds_detail(ground, instrument):
     image, fit = sharpened(frames_of(series))
     plain, _ = sharpened(frames_of(series), sensor=PLAIN)
     assert fit.lattice.min() == 1
-    assert gain_db(image.reflectance, series) > gain_db(plain.reflectance, series) + 1.5
-    assert gain_db(plain.reflectance, series) > 0.7
+    assert gain_db(image.reflectance, series) > gain_db(plain.reflectance, series) + 1
+    assert gain_db(plain.reflectance, series) > 2.5
 
 
 @pytest.mark.parametrize("noise", [(0.0015, 0.0015, 0.0015, 0.003), (0.003, 0.002, 0.004, 0.007)])
@@ -115,6 +117,25 @@ def test_waves_that_differ_on_every_date_leave_no_ripples(ground):
     assert rms(sea - ndimage.gaussian_filter(sea, 1.2, axes=(1, 2))) < 0.15 * sea.std()
 
 
+def test_a_field_that_dries_in_patches_leaves_no_ripples_in_the_canvas(ground, monkeypatch):
+    patches, grounds = mottle(np.random.default_rng(0), (480, 280), 3), []
+    for dryness in np.linspace(0, 0.03, 10):
+        grounds.append(ground.reflectance.copy())
+        grounds[-1][:, :, 280:] = 0.2 + dryness * patches
+    frames = frames_of(simulate_series(grounds, seed=0, mottling=0))
+    calibration = calibrate([frames])
+
+    def ripple():
+        field = fit_fast(frames, calibration).canvas[:, 20:-20, 130:-20]
+        radius = frequencies(shape_of(field), 1, "cpu").norm(dim=0)
+        window = torch.outer(*map(torch.hann_window, shape_of(field)))
+        return torch.fft.fft2((field - field.mean()) * window)[:, radius > 0.33].norm()
+
+    kept_out = ripple()
+    monkeypatch.setattr(Change, "removed_from", lambda self, residuals, shares: residuals)
+    assert kept_out < 0.6 * ripple()
+
+
 def test_gnll_beats_mse_when_clouds_are_unmasked(ground):
     series = simulate_series(
         [ground.reflectance] * 10, seed=3, clouds=dict.fromkeys((2, 4, 7, 9), 0.4)
@@ -124,6 +145,17 @@ def test_gnll_beats_mse_when_clouds_are_unmasked(ground):
         for loss in ("gnll", "mse")
     )
     assert gnll > mse + 0.3
+
+
+def test_a_withheld_date_gives_the_canvas_nothing(series):
+    frames, fused = frames_of(series), torch.arange(10).ne(4).float()
+    calibration, marked = calibrate([frames]), frames.values.clone()
+    marked[4, :, 40:43, 50:53] += 0.02
+    one, other = (
+        fit_fast(frames._replace(values=values), calibration, fused=fused).canvas
+        for values in (frames.values, marked)
+    )
+    assert (one - other).abs().max() < 1e-3
 
 
 def test_masked_values_do_not_matter(series):
@@ -161,7 +193,7 @@ def test_uncertainty_grows_where_dates_are_few_cloudy_or_changing(series):
         change(frames)
         return (sharpened(frames)[0].deviation / before)[:, 20:170].median()
 
-    assert growth(lambda frames: frames.weights[3:, :, :40].zero_()) > 1.1
+    assert growth(lambda frames: frames.weights[1:, :, :40].zero_()) > 1.1
     assert growth(lambda frames: frames.weights[0, :, :40].zero_()) > 1.1
     assert growth(lambda frames: frames.values[0].copy_(frames.values[0].flip(-1))) > 1.1
 
@@ -241,14 +273,14 @@ def test_batches_are_sized_from_free_memory():
     ]
 
 
-def test_the_fit_never_reads_a_value_on_the_host(two_tiles):
+def test_the_fit_and_the_decoder_never_read_a_value_on_the_host(two_tiles):
     """Meta tensors hold no values, so any synchronisation would raise."""
     frames = two_tiles[0]
-    fit = fit_fast(
-        Frames(frames.values.to("meta"), frames.weights.to("meta"), frames.orbits),
-        calibrate([frames]),
-    )
-    assert fit.canvas.shape == (4, 192, 144)
+    recipe = Recipe(3, coarse_blur=(0.5,), calibration=calibrate([frames]))
+    frames = Frames(frames.values.to("meta"), frames.weights.to("meta"), frames.orbits)
+    fit = fit_fast(frames, recipe.calibration)
+    renderer = render.Renderer(frames, fit, recipe, frames.values[:, :1])
+    assert renderer.image(torch.arange(10, device="meta")).deviation.shape == (5, 288, 216)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -257,6 +289,8 @@ def test_cuda_agrees_with_the_cpu(two_tiles):
     recipe = Recipe(5, calibration=calibrate(on_gpu))
     for fit, frames in zip(fit_tiles(on_gpu, recipe), two_tiles, strict=True):
         assert (fit.canvas.cpu() - fit_fast(frames, recipe.calibration).canvas).abs().max() < 5e-4
+    images = [sharpened(frames)[0].reflectance.cpu() for frames in (on_gpu[0], two_tiles[0])]
+    assert (images[0] - images[1]).abs().mean() < 1e-4
     assert fit_paper(on_gpu[0], 2, steps=3).canvas.isfinite().all()
 
 

@@ -24,7 +24,7 @@ from s2superf.formulas import Index
 from s2superf.products import RASTERS, Raster, index_raster
 from s2superf.store.files import Store
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CATALOG_ID = "s2superf"
 EXTENSIONS = [
     "https://stac-extensions.github.io/projection/v2.0.0/schema.json",
@@ -65,6 +65,7 @@ class Provenance:
     unreadable_scenes: list[str]
     lattice_share: float
     noise: list[float]
+    decoder: str | None
     recipe: str
     revision: int
     series: list[str]
@@ -257,6 +258,8 @@ def _up_to_date(document: dict[str, Any], version: int) -> dict[str, Any]:
             "has_map": False,
         }
         document["properties"] |= {f"s2superf:{key}": value for key, value in later.items()}
+    if version <= 3:
+        document["properties"]["s2superf:decoder"] = None
     return document
 
 

@@ -32,11 +32,12 @@ def simulate_series(
     instrument: Instrument | None = None,
     clouds: Mapping[int, float] | None = None,
     rotation: float = 0.0,
+    mottling: float = 0.02,
 ) -> Series:
     """One overpass for each ground. `clouds` gives the cover by date.
 
     Frames are misplaced by a quarter of a pixel and by `rotation` radians (standard deviations),
-    around a mean of none.
+    around a mean of none. `mottling` is the share by which each day's ground differs.
     """
     rng, instrument = np.random.default_rng(seed), instrument or Instrument()
     affines = np.zeros((len(grounds), 2, 3))
@@ -47,7 +48,7 @@ def simulate_series(
     for date, ground in enumerate(grounds):
         # Sun and wind make every day's ground a little different.
         truth.append(
-            ground * rng.uniform(0.97, 1.03) * (1 + 0.02 * mottle(rng, ground.shape[1:], 2))
+            ground * rng.uniform(0.97, 1.03) * (1 + mottling * mottle(rng, ground.shape[1:], 2))
         )
         frame = instrument.observe(truth[-1], rng, affines[date])
         cover = (clouds or {}).get(date, 0)

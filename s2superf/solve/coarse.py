@@ -1,48 +1,69 @@
-"""The 20 m bands on the fine grid: their own frames, with edges from the 10 m bands."""
+"""The linear estimate of the 20 m bands: their own frames, with edges from the 10 m bands."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from s2superf.solve.align import to_canvas_grid
+from s2superf.solve.borrowing import lent, local_slopes
 from s2superf.solve.filters import (
     cropped,
     fast_shape,
     frequencies,
     gaussian,
-    local_mean,
+    inpainted,
     pooled,
     resampled,
     shape_of,
-    stretched,
     wrapped,
 )
 
-WINDOW = 1.5  # coarse pixels
-PULL = 0.5  # weight of the wider window
-RIDGE = 1e-3
+CELL = 2  # input pixels along a 20 m pixel's side
 
 
-def sharpen_coarse(coarse: Tensor, guide: Tensor, blur: tuple[float, ...]) -> Tensor:
-    """Carry `coarse` (band, row, column) onto the grid of `guide`, a whole number of times finer.
+class Coarse(NamedTuple):
+    borrowed: Tensor  # (band, fine row, fine column): detail that the guide lends
+    own: Tensor  # the same shape: all that the band shows besides
+    slopes: Tensor  # (band, guide band, 20 m row, 20 m column)
 
-    `blur` is each coarse band's Gaussian sigma, in its own pixels. How a band's texture follows
-    the guide's is learnt locally at the coarse scale, and assumed to hold at the finer ones.
+
+def dated_cells(coarse: Tensor, weights: Tensor, affine: Tensor, shares: Tensor) -> Tensor:
+    """(band, 20 m row, 20 m column), aligned, and put together from the dates as `shares` says.
+
+    `coarse` is (date, band, row, column): the 20 m bands, repeated 2 x 2, or NaN.
     """
-    size = shape_of(coarse)
-    factor, shape = guide.shape[-1] // size[1], fast_shape(size)
-    coarse, guide = wrapped(coarse, shape), wrapped(guide, (shape[0] * factor, shape[1] * factor))
-    fine_grid, grid = (frequencies(shape, n, coarse.device) for n in (factor, 1))
-    bands = []
-    for band, sigma in zip(coarse, blur, strict=True):
-        transfer = gaussian(fine_grid, sigma)
-        contrast = gaussian(grid, sigma)
+    present = weights * coarse.isfinite().all(1, keepdim=True)
+    whole, coarse = (pooled(present, CELL) > 0.4).float(), coarse.nan_to_num() * present
+    cells = pooled(coarse, CELL) / pooled(present, CELL).clamp_min(0.1)
+    aligned = to_canvas_grid(inpainted(cells, whole), affine * affine.new_tensor([1 / CELL, 1, 1]))
+    shares = pooled(shares, CELL)
+    covered = shares.sum(0)
+    return inpainted((aligned * shares).sum(0) / (covered + 1e-9), covered.clamp_max(1))
+
+
+def sharpen_coarse(cells: Tensor, guide: Tensor, blur: tuple[float, ...]) -> Coarse:
+    """Carry `cells` (band, row, column) onto the grid of `guide`, a whole number of times finer.
+
+    `blur` is each band's Gaussian sigma, in its own pixels. How a band's texture follows the
+    guide's is found locally at the coarse scale, and assumed to hold at the finer ones.
+    """
+    size, fine = shape_of(cells), shape_of(guide)
+    factor, shape = fine[1] // size[1], fast_shape(size)
+    cells, guide = wrapped(cells, shape), wrapped(guide, (shape[0] * factor, shape[1] * factor))
+    fine_grid, grid = (frequencies(shape, n, cells.device) for n in (factor, 1))
+    bands: dict[int, tuple[Tensor, ...]] = {}
+    for sigma in set(blur):
+        alike = [band for band, own in enumerate(blur) if own == sigma]
+        transfer, contrast = gaussian(fine_grid, sigma), gaussian(grid, sigma)
         unblur = 1.02 * contrast / (contrast.square() + 0.02)
         seen = observed(guide, transfer, factor)
-        detail = guide - resampled(seen, 1, factor, unblur)
-        slopes = stretched(_local_slopes(band, seen), shape_of(guide))
-        borrowed = (slopes * detail).sum(0)
-        own = band - observed(borrowed, transfer, factor)
-        bands.append(borrowed + resampled(own, 1, factor, unblur))
-    return cropped(torch.stack(bands), (size[0] * factor, size[1] * factor))
+        slopes = local_slopes(cells[alike], seen, window=1.5, ridge=1e-3, least=1e-7)
+        borrowed = lent(slopes, guide - resampled(seen, 1, factor, unblur))
+        own = resampled(cells[alike] - observed(borrowed, transfer, factor), 1, factor, unblur)
+        parts = cropped(borrowed, fine), cropped(own, fine), cropped(slopes, size)
+        bands |= dict(zip(alike, zip(*parts, strict=True), strict=True))
+    return Coarse(*map(torch.stack, zip(*(bands[n] for n in sorted(bands)), strict=True)))
 
 
 def observed(image: Tensor, transfer: Tensor, factor: int) -> Tensor:
@@ -50,16 +71,3 @@ def observed(image: Tensor, transfer: Tensor, factor: int) -> Tensor:
     # A grid one step finer has odd `factor`, hence a sample on each centre.
     odd = factor + 1 - factor % 2
     return resampled(image, factor, odd, transfer)[..., odd // 2 :: odd, odd // 2 :: odd]
-
-
-def _local_slopes(band: Tensor, guide: Tensor) -> Tensor:
-    """(guide band, row, column) ridge regression, drawn toward that of a wider window."""
-    both = torch.cat([guide, band[None]])
-    texture = both - local_mean(both, 0.7)
-    products = texture[:-1, None] * texture[None]
-    wide = stretched(local_mean(pooled(products, 4), 1.5), shape_of(band))
-    moments = (local_mean(products, WINDOW) + PULL * wide).permute(2, 3, 0, 1)
-    normal, target = moments[..., :-1], moments[..., -1]
-    ridge = RIDGE * normal.diagonal(dim1=-2, dim2=-1).sum(-1) + 1e-7
-    normal = normal + ridge[..., None, None] * torch.eye(len(guide), device=band.device)
-    return torch.linalg.solve_ex(normal, target[..., None]).result[..., 0].permute(2, 0, 1)

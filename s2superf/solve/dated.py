@@ -7,29 +7,33 @@ from torch import Tensor
 
 from s2superf.solve.align import to_canvas_grid
 from s2superf.solve.filters import (
+    below_nyquist,
     cropped,
     fast_shape,
+    frequencies,
     inpainted,
     local_mean,
+    resampled,
     shape_of,
     shifted,
     smooth,
     wrapped,
 )
 from s2superf.solve.fit import DARK, Fit, Frames
-from s2superf.solve.restore import Restorer
-from s2superf.solve.sensor import Sensor
 
 GAIN_BLUR = 1.7  # pixels
 
 
 class Dated(NamedTuple):
-    canvas: Tensor  # (band, fine row, fine column), on the fit's grid
+    """The linear estimate of one date, and its parts."""
+
+    canvas: Tensor  # (band, fine row, fine column): the fit's, under the gain and with the residual
+    gain: Tensor  # (band, row, column)
+    residual: Tensor  # (band, row, column): the date's own detail, beyond that smooth gain
     shares: Tensor  # (date, 1, row, column): what each date gives to each pixel; they sum to 1
     source: Tensor  # (row, column): the first date of the preference that sees each pixel
     age: Tensor  # (1, row, column): days between that date and the one shown
     filled: Tensor  # (1, row, column): 1 where the date shown does not see the ground
-    change: Tensor  # (band, row, column): the date's own detail, beyond a smooth gain
 
 
 def date_shares(weights: Tensor, preference: Tensor) -> Tensor:
@@ -48,22 +52,22 @@ def date_shares(weights: Tensor, preference: Tensor) -> Tensor:
 class Timeline:
     """How each date differs from the shared canvas: a smooth gain, and a residual.
 
-    `noise` is each band's standard deviation.
+    Both are (date, band, row, column), aligned with the canvas. The residuals are free of the
+    canvas's aliases, since the prediction held them at each date's own phases.
     """
 
-    def __init__(self, frames: Frames, fit: Fit, sensor: Sensor, noise: tuple[float, ...]) -> None:
-        self.weights, self.size = frames.weights, shape_of(frames.values)
+    def __init__(self, frames: Frames, fit: Fit) -> None:
+        self.canvas, self.weights, self.size = fit.canvas, frames.weights, shape_of(frames.values)
         self.days = frames.values.new_tensor(frames.days or range(len(frames.values)))
         self.shape = fast_shape(self.size)
         self.factor = fit.canvas.shape[-1] // self.size[1]
-        canvas = wrapped(fit.canvas, (self.shape[0] * self.factor, self.shape[1] * self.factor))
+        self.unringing = below_nyquist(frequencies(self.shape, 1, fit.canvas.device), 1)
 
         observed, predicted = frames.values + DARK, fit.predicted + DARK
         levels = (local_mean(image, GAIN_BLUR, self.weights) for image in (observed, predicted))
         ours, theirs = (level.clamp_min(DARK / 4) for level in levels)
         gains = (ours / theirs).clamp(0.1, 10)
         residuals = (observed - gains * predicted) * self.weights
-        squares = (residuals / gains.clamp(0.2, 5)).square().sum(0)
         # Carried a little past the mask, where the date fades out.
         residuals = torch.lerp(local_mean(residuals, 0.8, self.weights), residuals, self.weights)
         self.gains = to_canvas_grid(gains, fit.affine)
@@ -72,12 +76,6 @@ class Timeline:
         turned = fit.affine * fit.affine.new_tensor([0, 1, 1])
         self.residuals = to_canvas_grid(cropped(moved, self.size), turned)
 
-        self.noise = frames.values.new_tensor(noise)[:, None, None]
-        dates = self.weights.sum((0, 1))
-        scatter = (squares / self.noise.square()).sum(0) / dates.clamp_min(1)
-        scatter, dates = (wrapped(local_mean(one, 1), self.shape) for one in (scatter, dates))
-        self.restorer = Restorer(canvas / self.noise, DARK / self.noise, scatter, dates, sensor)
-
     def at(self, preference: Tensor) -> Dated:
         """The canvas on the date `preference[0]`, filled from the following ones where cloudy."""
         shares = date_shares(self.weights, preference)
@@ -85,22 +83,20 @@ class Timeline:
         gain = inpainted(
             (shares * self.gains).sum(0) + self._levelling(shares, preference), covered
         )
-        change = (shares * self.residuals).sum(0)
-
-        gain, residual = wrapped(gain, self.shape), wrapped(change, self.shape)
-        # The residual is free of the canvas's aliases: the prediction held them, at the
-        # date's own phases.
-        image = gain * (self.restorer.plain * self.noise + DARK) - DARK + residual
-        canvas = self.noise * self.restorer(image / self.noise)
+        residual = (shares * self.residuals).sum(0)
+        own = wrapped(torch.stack([gain, residual]), self.shape)
+        fine = resampled(own, 1, self.factor, self.unringing)
+        fine_gain, fine_residual = cropped(fine, shape_of(self.canvas))
         ranked = self.weights[preference]
         source = preference[ranked[:, 0].argmax(0)]
         return Dated(
-            cropped(canvas, shape_of(change, self.factor)),
+            fine_gain * (self.canvas + DARK) - DARK + fine_residual,
+            gain,
+            residual,
             shares,
             source,
             (self.days[source] - self.days[preference[:1]]).abs()[None],
             1 - ranked[0],
-            change,
         )
 
     def _levelling(self, shares: Tensor, preference: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from s2superf.solve import align
 from s2superf.solve.calibration import Calibration
+from s2superf.solve.change import Change
 from s2superf.solve.filters import (
     cropped,
     frequencies,
@@ -33,6 +34,7 @@ from s2superf.solve.warped import Warped
 
 DEBLUR_STEPS = 3  # per pass; the last takes one more, and the start one fewer
 PRIOR_STRENGTH = 0.25
+ALIGNING_BRIGHTNESS = 0.2  # its weight beside colour, where shadows move
 FIRST_STRENGTH = 1e-3  # of the contrast, until there are residuals to judge by
 
 
@@ -44,7 +46,7 @@ class FastOptions:
     change_blur: float = CHANGE_BLUR
     loss: Loss = "gnll"
     refine_alignment: bool = True
-    aligning_brightness: float = 0.2  # its weight beside colour; 1 where no shadows move
+    still_scene: bool = False  # nothing grows and no shadows move between the frames
     first_stays: bool = False  # the canvas lies where the first frame does, and not at their mean
     edge_prior: bool = True  # False leaves plain smoothness, which cannot extend an edge's spectrum
 
@@ -106,6 +108,10 @@ def fit_fast(
     canvas = previous = deblur(mean, FIRST_STRENGTH * contrast, DEBLUR_STEPS - 1)
     step = sensor.stable_step((fusing.sum() / (fusing.amax(0).sum() + 1)).clamp_min(1))
 
+    changing = (
+        None if options.still_scene else Change(likelihood, weights, affine[:, :, 0], order, fusing)
+    )
+
     for turn in range(options.passes):
         ahead, previous = torch.lerp(previous, canvas, 1 + options.momentum), canvas
         blurred = torch.fft.fft2(ahead, norm="forward") * transfer
@@ -122,7 +128,9 @@ def fit_fast(
             units = precision.bands.rsqrt()
             colours = unit_colours((reference + DARK / 2) * units[0])
             pull, misfit = (
-                align.mostly_colour(x * units, colours, options.aligning_brightness)
+                align.mostly_colour(
+                    x * units, colours, 1 if options.still_scene else ALIGNING_BRIGHTNESS
+                )
                 for x in (slopes, residuals)
             )
             # Neighbouring residuals are correlated: about one in four is independent evidence.
@@ -135,7 +143,7 @@ def fit_fast(
 
         shares = precision.pixels * fusing
         shares = shares / (shares.sum(0) + 0.3 / precision.typical)
-        weighted = residuals * shares
+        weighted = shares * (changing.removed_from(residuals, shares) if changing else residuals)
         change = sum(orbit.back_project(weighted[dates], shifts[dates]) for dates, orbit in orbits)
         blurred = blurred + (step * change + anchor * (mean - blurred)) / trust
 

@@ -182,19 +182,25 @@ def resampled(
     return torch.fft.irfft2(spectrum, s=(height * new_factor, width * new_factor), norm="forward")
 
 
-def enlarged(canvas: Tensor, factor: int, scale: int) -> Tensor:
-    """From a grid `factor` times finer than some pixels to one `scale` times finer."""
-    if factor == scale:
+def enlarged(canvas: Tensor, factor: int, scale: int, spline: bool = False) -> Tensor:
+    """From a grid `factor` times finer than some pixels to one `scale` times finer.
+
+    With `spline`, it gives the coefficients of the cubic B-spline through those values.
+    """
+    if factor == scale and not spline:
         return canvas
     rows, columns = (n // factor for n in shape_of(canvas))
     grid = frequencies(fast_shape((rows, columns)), factor, canvas.device)
-    # A sharp edge would ring at the fine grid's own Nyquist frequency, all across a field.
-    down, right = (roll_off(axis[None], 0.4 * factor, 0.5 * factor) for axis in grid)
-    canvas = resampled(wrapped(canvas, shape_of(grid)), factor, scale, down * right)
+    transfer = below_nyquist(grid, factor)
+    if spline:
+        transfer = (
+            transfer / (torch.sinc(grid[0, :, :1] / scale) * torch.sinc(grid[1, :1] / scale)) ** 4
+        )
+    canvas = resampled(wrapped(canvas, shape_of(grid)), factor, scale, transfer)
     return cropped(canvas, (rows * scale, columns * scale))
 
 
-def roll_off(frequency: Tensor, start: float, end: float) -> Tensor:
-    """1 below the radial frequency `start` and 0 above `end`; a sharp cut would ring."""
-    way = ((frequency.square().sum(0).sqrt() - start) / (end - start)).clamp(0, 1)
-    return 1 - way * way * (3 - 2 * way)
+def below_nyquist(frequency: Tensor, factor: int) -> Tensor:
+    """Fades out toward the grid's Nyquist frequency, at which a sharp edge would ring far."""
+    way = (5 - 10 * frequency.abs() / factor).clamp(0, 1)
+    return (way * way * (3 - 2 * way)).prod(0)

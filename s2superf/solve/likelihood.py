@@ -37,10 +37,10 @@ class Likelihood:
     ) -> None:
         """`change_blur` is the finest scale, in pixels, at which a date's gain may vary."""
         self.change_blur, self.loss = change_blur, loss
-        texture = _whitened(reference - local_mean(reference, change_blur))
-        texture = texture.square().mean(0, keepdim=True)
+        self.texture = _whitened(reference - local_mean(reference, change_blur))
+        energy = self.texture.square().mean(0, keepdim=True)
         least = NOISE_LEFT**2 * sum(band**2 for band in noise) / len(noise)
-        self.floor = least + UNSTEADY_TEXTURE**2 * smooth(texture, 2)
+        self.floor = least + UNSTEADY_TEXTURE**2 * smooth(energy, 2)
 
     def residuals(self, values: Tensor, predicted: Tensor, weights: Tensor) -> Tensor:
         """Frames minus their prediction, without each date's gain, and whitened."""

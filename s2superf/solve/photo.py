@@ -26,9 +26,7 @@ def calibrate_camera(first: Tensor) -> Calibration:
 def sharp_photo(frames: Frames, scale: int, calibration: Calibration, blur: float) -> Tensor:
     """(band, output row, output column). `blur` is the lens's, as for `Camera`."""
     sensor = Camera(blur)
-    options = FastOptions(
-        sensor, PASSES, MOMENTUM, CHANGE_BLUR, aligning_brightness=1, first_stays=True
-    )
+    options = FastOptions(sensor, PASSES, MOMENTUM, CHANGE_BLUR, still_scene=True, first_stays=True)
     canvas = fit_fast(frames, calibration, options).canvas
     # The eye sees a dark fringe far more than linear light weighs it.
     darkest = -max_pool2d(-pooled(local_mean(canvas, 1), sensor.factor), 3, 1, 1)

@@ -9,26 +9,17 @@ from torch import Tensor
 
 from s2superf.solve.align import to_canvas_grid
 from s2superf.solve.calibration import Calibration
-from s2superf.solve.coarse import observed, sharpen_coarse
-from s2superf.solve.dated import Timeline
+from s2superf.solve.coarse import dated_cells, observed, sharpen_coarse
+from s2superf.solve.dated import Dated, Timeline
+from s2superf.solve.decoder.clues import FACTOR, Clues
+from s2superf.solve.decoder.decode import shipped_decoder
+from s2superf.solve.decoder.field import Field, rasterised
+from s2superf.solve.drift import drift
 from s2superf.solve.fast import FastOptions, fit_fast
-from s2superf.solve.filters import (
-    cropped,
-    enlarged,
-    fast_shape,
-    frequencies,
-    inpainted,
-    local_mean,
-    pooled,
-    shape_of,
-    stretched,
-    wrapped,
-)
-from s2superf.solve.fit import Fit, Frames
-from s2superf.solve.overshoot import bounded
+from s2superf.solve.filters import cropped, frequencies, local_mean, shape_of, stretched, wrapped
+from s2superf.solve.fit import DARK, Fit, Frames
 from s2superf.solve.paper import fit_paper
 from s2superf.solve.sensor import PooledPixels, Sensor
-from s2superf.solve.uncertainty import deviation
 
 
 @dataclass(frozen=True)
@@ -52,6 +43,12 @@ class Image(NamedTuple):
     source: Tensor  # (row, column) the date that each input pixel shows
     observed: Tensor  # (fitted band, row, column) the result taken back to the input's pixels
     error: Tensor  # (row, column) its mean absolute difference from the date's own frame
+
+
+class Rendered(NamedTuple):
+    canvas: Tensor  # the fitted bands, on the fit's grid
+    reflectance: Tensor  # all bands, on the output's
+    deviation: Tensor | None
 
 
 def fit_tiles(tiles: Sequence[Frames], recipe: Recipe, base: int = 0) -> list[Fit]:
@@ -95,45 +92,58 @@ class Renderer:
     ) -> None:
         """`coarse` is (date, band, row, column): the 20 m bands, repeated 2 x 2, or NaN."""
         self.frames, self.fit, self.recipe, self.coarse = frames, fit, recipe, coarse
-        self.timeline = Timeline(frames, fit, recipe.sensor, recipe.calibration.noise)
-        self.shape = fast_shape(shape_of(frames.values))
-        self.grid = frequencies(self.shape, self.timeline.factor, fit.canvas.device)
+        self.timeline = timeline = Timeline(frames, fit)
+        self.clues = Clues(timeline, fit, recipe.calibration) if recipe.method == "fast" else None
+        grid = frequencies(timeline.shape, timeline.factor, fit.canvas.device)
+        self.transfer = recipe.sensor.transfer(grid)
+        if self.clues:  # a decoded canvas has the blur of its own pixels already
+            self.transfer = self.transfer / torch.sinc(grid / FACTOR).prod(0)
 
     def image(self, preference: Tensor) -> Image:
         """The date `preference[0]`, filled from the following ones where it is cloudy."""
-        dated = self.timeline.at(preference)
-        canvas = dated.canvas
+        dated, cells = self.timeline.at(preference), None
         if self.coarse is not None:
-            canvas = torch.cat([canvas, self._coarse_bands(self.coarse, canvas, dated.shares)])
-        reflectance = self._on_output_grid(canvas)
-        spread = None
+            cells = dated_cells(self.coarse, self.frames.weights, self.fit.affine, dated.shares)
+        canvas, reflectance, deviation = (
+            self._decoded(self.clues, dated, cells) if self.clues else self._linear(dated, cells)
+        )
+        if deviation is not None:
+            change = drift(dated, self.timeline, len(reflectance)).sqrt()
+            deviation = deviation.hypot(
+                stretched(change, shape_of(deviation)) * (reflectance + DARK)
+            )
+        seen, error = self._as_observed(canvas, preference[:1])
+        return Image(reflectance, deviation, dated.source, seen, error)
+
+    def _decoded(self, clues: Clues, dated: Dated, cells: Tensor | None) -> Rendered:
+        decoder, scale = shipped_decoder(dated.canvas.device), self.recipe.scale
+        bands = decoder.fine_bands(clues, dated)
+        canvas = rasterised(bands.knots, FACTOR)
+        if cells is not None:
+            coarse = decoder.coarse_bands(cells, self.recipe.coarse_blur, bands)
+            bands = Field(*map(torch.cat, zip(bands, coarse, strict=True)))
+        deviation = bands.deviation(scale) if self.recipe.uncertainty else None
+        return Rendered(canvas, rasterised(bands.knots, scale), deviation)
+
+    def _linear(self, dated: Dated, cells: Tensor | None) -> Rendered:
+        """For the paper's field, which is on the output's grid and takes no trained weights."""
+        image, deviation = dated.canvas, None
+        if cells is not None:
+            coarse = sharpen_coarse(cells, image, self.recipe.coarse_blur)
+            image = torch.cat([image, coarse.borrowed + coarse.own])
         if self.recipe.uncertainty:
-            spread = stretched(deviation(canvas, dated, self.timeline), shape_of(reflectance))
-        seen, error = self._as_observed(dated.canvas, preference[:1])
-        return Image(reflectance, spread, dated.source, seen, error)
-
-    def _coarse_bands(self, coarse: Tensor, guide: Tensor, shares: Tensor) -> Tensor:
-        present = self.frames.weights * coarse.isfinite().all(1, keepdim=True)
-        whole, coarse = (pooled(present, 2) > 0.4).float(), coarse.nan_to_num() * present
-        cells = pooled(coarse, 2) / pooled(present, 2).clamp_min(0.1)
-        in_cells = self.fit.affine * self.fit.affine.new_tensor([0.5, 1, 1])
-        aligned = to_canvas_grid(inpainted(cells, whole), in_cells)
-        shares = pooled(shares, 2)
-        covered = shares.sum(0)
-        composite = inpainted((aligned * shares).sum(0) / (covered + 1e-9), covered.clamp_max(1))
-        return sharpen_coarse(composite, guide, self.recipe.coarse_blur)
-
-    def _on_output_grid(self, canvas: Tensor) -> Tensor:
-        factor, scale = self.timeline.factor, self.recipe.scale
-        size, blurred = shape_of(self.frames.values), local_mean(canvas, 0.55 * factor)
-        canvas = enlarged(canvas, factor, scale)
-        return bounded(canvas, blurred, factor, cropped(self.timeline.restorer.busy, size))
+            # The frames' own GNLL variance, and all that no single frame vouches for.
+            misfit = (dated.shares * self.fit.variance.nan_to_num(0, 0)).sum(0)
+            finer = (image - local_mean(image, self.recipe.scale / 2)).square()
+            unseen = local_mean(finer, self.recipe.scale)
+            deviation = (stretched(misfit, shape_of(image)) + unseen).sqrt()
+        return Rendered(dated.canvas, image, deviation)
 
     def _as_observed(self, canvas: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
         """The canvas as that date's sensor would see it, and how far that is from what it saw."""
         values, weights = self.frames.values[own], self.frames.weights[own]
-        transfer = self.recipe.sensor.transfer(self.grid)
-        seen = observed(wrapped(canvas, shape_of(self.grid)), transfer, self.timeline.factor)
+        periodic = wrapped(canvas, shape_of(self.transfer))
+        seen = observed(periodic, self.transfer, self.timeline.factor)
         seen = to_canvas_grid(cropped(seen, shape_of(values))[None], -self.fit.affine[own])
         # Smoothed by a pixel, since the result should not copy the aliasing.
         return seen[0], local_mean(seen - values, 1, weights).abs().mean((0, 1))

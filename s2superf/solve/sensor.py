@@ -18,9 +18,6 @@ class Sensor(Protocol):
     def transfer(self, frequency: Tensor) -> Tensor:
         """(band, row, column) contrast left by the optics and the pixel's area."""
 
-    def resampling(self, frequency: Tensor) -> Tensor:
-        """(row, column) contrast that is typically left by carrying the samples onto the map."""
-
     def lattice(self, found: Lattice) -> Lattice | None:
         """The lattice to use for an orbit, or None if the frames' pixels are the detectors."""
 
@@ -41,9 +38,6 @@ class Sentinel2:
     def transfer(self, frequency: Tensor) -> Tensor:
         return torch.stack([gaussian(frequency, sigma) for sigma in self.blur])
 
-    def resampling(self, frequency: Tensor) -> Tensor:
-        return unknown_lattice(frequency.device).interpolator(frequency)
-
     def lattice(self, found: Lattice) -> Lattice:
         return found if self.use_lattice else unknown_lattice(found.vectors.device)
 
@@ -59,9 +53,6 @@ class PooledPixels:
 
     def transfer(self, frequency: Tensor) -> Tensor:
         return (torch.sinc(frequency) / torch.sinc(frequency / self.factor)).prod(0)[None]
-
-    def resampling(self, frequency: Tensor) -> Tensor:
-        return torch.ones_like(frequency[0])
 
     def lattice(self, found: Lattice) -> None:
         return None
@@ -80,9 +71,6 @@ class Camera:
 
     def transfer(self, frequency: Tensor) -> Tensor:
         return (torch.sinc(frequency).prod(0) * gaussian(frequency, self.blur))[None]
-
-    def resampling(self, frequency: Tensor) -> Tensor:
-        return torch.ones_like(frequency[0])
 
     def lattice(self, found: Lattice) -> None:
         return None

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from s2superf.export.stitch import Mosaic, SolvedTile, layer_file
 from s2superf.plan.layout import GAUGE, MOST_GAUGES, Plan, Tile
 from s2superf.solve.calibration import Calibration
+from s2superf.solve.decoder.weights import weights_name
 from s2superf.stages.names import Names
 from s2superf.stages.session import Session
 from s2superf.stages.survey import Survey
@@ -47,8 +48,8 @@ def calibrate_sites(
     sites = sorted(gauges)
     orders = [list(map(names.burst, _most_telling(gauges[s], survey, session.plan))) for s in sites]
     answers = session.engine.map(calibrate_site, orders, "solving")
-    if session.plan.resampled:  # a second grid beats too, and would be taken for a lattice
-        return {sites[position]: replace(found, lattices={}) for position, found in answers}
+    if session.plan.resampled:
+        return {sites[position]: found.of_resampled_scenes() for position, found in answers}
     return {sites[position]: calibration for position, calibration in answers}
 
 
@@ -84,7 +85,7 @@ def solve_results(
     for tile in filter(overpasses.__contains__, plan.tiles):
         # The fit takes in every date that is shown, so each one's pixels depend on them all.
         times = {index: plan.overpasses[index].time for index in sorted(overpasses[tile])}
-        deciding = making, calibrations[tile.site], list(times.values())
+        deciding = making, weights_name(), calibrations[tile.site], list(times.values())
         layers[tile] = {index: names.layers(tile, *deciding, time) for index, time in times.items()}
         if not all(
             layer_file(n, f) in session.stored for n in layers[tile].values() for f in files

@@ -13,6 +13,7 @@ from s2superf.export.index import mark_unindexed
 from s2superf.export.items import Entry, Provenance, percent
 from s2superf.formulas import Index
 from s2superf.settings import Settings
+from s2superf.solve.decoder.weights import weights_name
 from s2superf.stages.provenance import credit_line, date_records, site_figures
 from s2superf.stages.publish import Wanted, Writing, publish_results
 from s2superf.stages.solve import Calibrations, calibrate_sites, solve_results
@@ -131,6 +132,7 @@ def _wanted(
             unreadable_scenes=sorted(survey.unreadable),
             lattice_share=lattice_share if settings.method == "fast" else 0.0,
             noise=noise,
+            decoder=weights_name() if settings.method == "fast" else None,
             recipe=history.recipes[field],
             revision=revision,
             series=[str(plan.overpasses[index].date) for index in look.shown[field]],

@@ -1,0 +1,1 @@
+"""Train the decoder on ground that this package draws. No image of any kind is read."""
