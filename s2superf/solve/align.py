@@ -8,7 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
 
-from s2superf.solve.filters import Shape, local_mean, pooled, positions, shape_of, smooth
+from s2superf.solve.filters import (
+    Shape,
+    local_mean,
+    pooled,
+    positions,
+    shape_of,
+    smooth,
+    summed_products,
+)
 
 # Prior standard deviations of the shift (pixels) and of the linear terms. They only decide
 # where the ground has too little texture to.
@@ -44,12 +52,12 @@ def gauss_newton(
     there as a complex number: row slope + i column slope.
     """
     down, right = slopes.real * precision, slopes.imag * precision
-    products = down * slopes.real, down * slopes.imag, right * slopes.imag
-    moments = torch.stack([product.sum(1) for product in products], 1).flatten(2)
+    pairs = (down, slopes.real), (down, slopes.imag), (right, slopes.imag)
+    moments = torch.stack([summed_products(*pair, -3) for pair in pairs], 1).flatten(2)
     moments = moments @ (basis[:, None] * basis).flatten(0, 1).flatten(1).T
     yy, yx, xx = moments.unflatten(2, (3, 3)).unbind(1)
     hessian = torch.cat([torch.cat([yy, yx], 2), torch.cat([yx, xx], 2)], 1)
-    pulls = torch.stack([(down * residuals).sum(1), (right * residuals).sum(1)], 1)
+    pulls = torch.stack([summed_products(slope, residuals, 1) for slope in (down, right)], 1)
     gradient = (pulls.flatten(2) @ basis.flatten(1).T).flatten(1)
 
     is_shift = torch.arange(6, device=affine.device) % 3 == 0
@@ -65,7 +73,8 @@ def mostly_colour(change: Tensor, colours: Tensor, kept: float) -> Tensor:
     Shadows move with the season, and would pull a date a tenth of a pixel off. They leave the
     ratios of the bands alone.
     """
-    return change - (1 - kept) * colours * (colours * change).sum(-3, keepdim=True)
+    brightness = summed_products(change, colours, -3).unsqueeze(-3)
+    return torch.addcmul(change, colours, brightness, value=kept - 1)
 
 
 def centred(affine: Tensor, variances: Tensor) -> Tensor:

@@ -21,6 +21,7 @@ from s2superf.solve.filters import (
     shape_of,
     smooth,
     stretched,
+    summed_products,
     unit_colours,
 )
 from s2superf.solve.fit import DARK, Fit, Frames
@@ -168,8 +169,9 @@ def fit_fast(
 
 def _fused_variance(residuals: Tensor, shares: Tensor, floor: Tensor) -> Tensor:
     """(1, row, column) variance of the weighted mean, summed over the bands."""
-    scatter = (residuals - (residuals * shares).sum(0)).square() + floor
-    variance = (scatter * shares.square()).sum(0).sum(0, keepdim=True)
+    scatter = residuals - summed_products(residuals, shares, 0)
+    scatter = summed_products(scatter, scatter, 1)[:, None] + residuals.shape[1] * floor
+    variance = summed_products(scatter, shares.square(), 0)
     dates = shares.sum(0).square() / (shares.square().sum(0) + 1e-12)
     # Few dates are partly fitted by their own aliases, which hides their scatter.
     return smooth(variance * (1 + 4 / (dates - 1).clamp_min(0.5)), 2) + 1e-16

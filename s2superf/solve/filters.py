@@ -1,7 +1,7 @@
 """Stateless image operations over the last two axes."""
 
 import math
-from functools import cache
+from functools import cache, reduce
 
 import torch
 from scipy.fft import next_fast_len
@@ -47,6 +47,14 @@ def gaussian(frequency: Tensor, sigma: float | Tensor) -> Tensor:
 def power(values: Tensor) -> Tensor:
     """|z|², several times faster than through `abs`."""
     return values.real.square() + values.imag.square()
+
+
+def summed_products(one: Tensor, other: Tensor, axis: int) -> Tensor:
+    """On a CPU without holding all the products, which would not fit its cache."""
+    if not one.is_cpu:
+        return (one * other).sum(axis)
+    (first, weight), *rest = zip(one.unbind(axis), other.unbind(axis), strict=True)
+    return reduce(lambda total, pair: torch.addcmul(total, *pair), rest, first * weight)
 
 
 def unit_colours(image: Tensor) -> Tensor:

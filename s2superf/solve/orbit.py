@@ -12,7 +12,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from s2superf.solve.filters import TAU, Shape, frequencies, local_mean, reflected, shape_of
+from s2superf.solve.filters import (
+    TAU,
+    Shape,
+    frequencies,
+    local_mean,
+    reflected,
+    shape_of,
+    summed_products,
+)
 from s2superf.solve.lattice import Lattice, PhaseTracker, Vectors
 from s2superf.solve.likelihood import Likelihood, passband
 from s2superf.solve.sensor import Sampler, from_blocks, to_blocks
@@ -110,7 +118,8 @@ class Orbit:
                 samples = samples * self.multipliers[dates.start]
             total = Sampler(shifts[dates], self.shape, self.factor).spread(samples, total)
         assert total is not None
-        spectrum = from_blocks(_weighted_sum(total, self.projecting), self.factor)
+        filters = self.projecting[:, : total.shape[1]]  # the first pass has fewer parts
+        spectrum = from_blocks(summed_products(total, filters, 1), self.factor)
         return (spectrum.conj() + reflected(spectrum)) / 2
 
     def predict(self, blurred: Tensor, shifts: Tensor, warps: Tensor) -> Tensor:
@@ -152,15 +161,9 @@ class Orbit:
         self.multipliers[dates.start] = torch.stack(multipliers, 1)
 
     def _aliasing(self, dates: slice, aliases: Tensor) -> Tensor:
-        return _weighted_sum(aliases, self.multipliers[dates.start][:, 1:]).real
-
-
-def _weighted_sum(parts: Tensor, weights: Tensor) -> Tensor:
-    """Over the second axis, without holding all the products."""
-    total = parts[:, 0] * weights[:, 0]
-    for part in range(1, parts.shape[1]):
-        total = torch.addcmul(total, parts[:, part], weights[:, part])
-    return total
+        return summed_products(
+            aliases, self.multipliers[dates.start][:, 1 : 1 + aliases.shape[1]], 1
+        ).real
 
 
 def _dot(slopes: Tensor, warps: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ from s2superf.solve.filters import (
     shape_of,
     smooth,
     stretched,
+    summed_products,
     wrapped,
 )
 from s2superf.solve.fit import DARK, Fit
@@ -57,7 +58,7 @@ class Clues:
         precision = 1 / fit.variance
         self.shares = precision / (precision.sum(0) + 1)
         relative = residuals / timeline.gains.clamp(0.2, 5)
-        self.unfitted = (self.shares * relative).sum(0)
+        self.unfitted = summed_products(relative, self.shares, 0)
         self.scatter = local_mean((self.shares * relative.square()).sum(0), 0.7).sqrt()
         self.doubt = (precision.sum(0) + 1e3).rsqrt()
         few = local_mean((precision > 0).sum(0).float(), 1).clamp_min(1).rsqrt()
@@ -109,11 +110,11 @@ class Clues:
         slopes = shared / self.energies
         votes = slopes * shared / own * (1 - dated.shares) * self.timeline.weights
         total = votes.sum(0)
-        return (residuals * (votes * slopes)).sum(0) / (total + 0.1), total / (total + 2)
+        return summed_products(residuals, votes * slopes, 0) / (total + 0.1), total / (total + 2)
 
     def _likeness(self, one: Tensor, other: Tensor) -> Tensor:
         """Local inner products (..., 1, row, column), in units of the noise."""
-        return smooth((one * (other / self.noise.square())).sum(-3, keepdim=True), NEAR)
+        return smooth(summed_products(one, other / self.noise.square(), -3), NEAR).unsqueeze(-3)
 
 
 def local_contrast(canvas: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.interpolate import BSpline
 from torch import Tensor
 
 from s2superf.solve.filters import enlarged
@@ -55,6 +54,8 @@ def _shares(per_pixel: int, scale: int, device: torch.device) -> Tensor:
     """(knot, output pixel): what the knots around one input pixel give to each part of it."""
     borders = np.linspace(0, per_pixel, scale + 1)
     centres = np.arange(-REACH, per_pixel + REACH) + 0.5
-    area = BSpline.basis_element(np.arange(-REACH, REACH + 1)).antiderivative()
-    shares = np.diff(area((borders - centres[:, None]).clip(-REACH, REACH))) * scale / per_pixel
+    # The integral of a cubic B-spline is the fourth difference of a one-sided fourth power.
+    reached = borders - centres[:, None] + np.arange(-REACH, REACH + 1)[:, None, None]
+    areas = np.diff(reached.clip(0) ** 4 / 24, 4, axis=0)[0]
+    shares = np.diff(areas) * scale / per_pixel
     return torch.tensor(shares, dtype=torch.float32, device=device)
