@@ -178,13 +178,13 @@ def test_the_20_m_bands_at_reduced_scale():
 
     truth, blur = read(COARSE), tuple(BANDS[name].blur for name in COARSE)
     coarse = halved(truth, blur)
-    fine = halved(read(FINE), [0.52] * 4)[None]
+    fine = halved(read(FINE), [0.45] * 4)[None]  # with the blur that they have, the usual one
     frames, recipe = Frames(fine, torch.ones_like(fine[:, :1]), (0,)), Recipe(2, coarse_blur=blur)
     repeated = coarse.repeat_interleave(2, 1).repeat_interleave(2, 2)[None]
     image = Renderer(frames, *fit_tiles([frames], recipe), recipe, repeated).image(
         torch.tensor([0])
     )
-    ours = torch.nn.functional.avg_pool2d(image.reflectance[len(FINE) :], 2).numpy()
+    ours = halved(image.reflectance[len(FINE) :].numpy(), blur).numpy()  # as the truth was seen
     ratios = [
         rms(a - t) / rms(b - t)
         for a, b, t in zip(ours, bicubic(coarse.numpy(), 2), truth, strict=True)

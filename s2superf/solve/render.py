@@ -14,6 +14,7 @@ from s2superf.solve.dated import Dated, Timeline
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.decode import shipped_decoder
 from s2superf.solve.decoder.field import Field, rasterised
+from s2superf.solve.decoder.restraint import not_below_black
 from s2superf.solve.drift import drift
 from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.filters import cropped, frequencies, local_mean, shape_of, stretched, wrapped
@@ -123,7 +124,7 @@ class Renderer:
             coarse = decoder.coarse_bands(cells, self.recipe.coarse_blur, bands)
             bands = Field(*map(torch.cat, zip(bands, coarse, strict=True)))
         deviation = bands.deviation(scale) if self.recipe.uncertainty else None
-        return Rendered(canvas, rasterised(bands.knots, scale), deviation)
+        return Rendered(canvas, rasterised(not_below_black(bands.knots), scale), deviation)
 
     def _linear(self, dated: Dated, cells: Tensor | None) -> Rendered:
         """For the paper's field, which is on the output's grid and takes no trained weights."""

@@ -21,6 +21,7 @@ AROUND = 4  # pixels
 # for blur. This share of the finest contrast is held back, since too much makes halos.
 HELD_BACK = 0.15
 HELD_BACK_BELOW = 0.6  # pixels: the sigma of the blur that would take that contrast away
+BELOW_BLACK = 0.005  # reflectance; atmospheric correction can leave so much
 
 FOAM_BLUR = 0.3  # pixels
 PASSING = 0.25  # of the local contrast: where the residual is that large, it does not last
@@ -41,6 +42,12 @@ def softened(knots: Tensor, dated: Dated) -> Tensor:
     foam = stretched(_foam(dated), shape_of(knots))
     knots = torch.lerp(knots, local_mean(knots, FOAM_BLUR * KNOTS), foam)
     return torch.lerp(knots, local_mean(knots, HELD_BACK_BELOW * KNOTS), HELD_BACK)
+
+
+def not_below_black(knots: Tensor) -> Tensor:
+    """Beside a glint, a small share of its contrast is more than the shade next to it has."""
+    level = local_mean(pooled(knots, KNOTS), 1)
+    return knots.maximum(stretched(level.clamp_max(0) - BELOW_BLACK, shape_of(knots)))
 
 
 def _foam(dated: Dated) -> Tensor:
