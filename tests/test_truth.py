@@ -116,8 +116,9 @@ def test_bad_pixels_leave_no_ring_no_hole_and_no_clear_date(site, run, altered, 
     (item,) = run(**settings, catalog=altered(spoil, opacity=0 * site.series.opacity)).items
     (usual,) = run(**settings, output=tmp_path / "usual").items
     change = np.abs(ndimage.gaussian_filter(reflectance(item) - reflectance(usual), 1, axes=(1, 2)))
-    seen = pixels(item.assets["quality"])[0] > 0  # no date sees the spot that is bad on all
-    assert change[:, seen].max() < 0.05 and change.max() < 0.06
+    filled = np.isnan(values(item.assets["original"])[0]).repeat(2, 0).repeat(2, 1)
+    beyond = ~ndimage.binary_dilation(filled, iterations=3)
+    assert change[:, beyond].max() < 0.02 and change.max() < 0.06
     assert np.isnan(values(item.assets["original"])[0]).sum() == 25 + 1
     kept = record(item)
     assert (kept["data_share"], kept["dates"][8]["reason"]) == (1, "saturated or bad pixels")
