@@ -20,17 +20,17 @@ import shapely
 
 import s2superf
 from benchmarks.whole_command import Bench, main
-from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.burst.dates import Coverage
-from s2superf.errors import S2SuperFError
+from s2superf.core.errors import S2SuperFError
+from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.grid import Box
+from s2superf.core.sky import Sky
 from s2superf.export.statistics import Statistics
-from s2superf.grid import Box
-from s2superf.plan.tiles import GRANULE
+from s2superf.masking.dates import Coverage
 from s2superf.simulate.stac import write_catalog
-from s2superf.sky import Sky
 from s2superf.solve.calibration import Calibration
 from s2superf.stages import publish, solve, survey
 from s2superf.tasks.survey import TileSurvey
+from s2superf.tiling.tiles import GRANULE
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from servers import gateway, served

@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 import pystac
 
-from s2superf.bands import FINE, SCALE
-from s2superf.burst.stack import Burst, cut_piece, stack_pieces
-from s2superf.counts import from_counts
-from s2superf.grid import Box
-from s2superf.sky import Sky
+from s2superf.core.bands import FINE, SCALE
+from s2superf.core.counts import from_counts
+from s2superf.core.grid import Box
+from s2superf.core.sky import Sky
+from s2superf.masking.stack import Burst, cut_piece, stack_pieces
 from s2superf.solve.calibrate import calibrate
 from s2superf.sources.pixels import open_reader
 from s2superf.sources.scenes import group_overpasses

@@ -11,7 +11,7 @@ import xarray as xr
 
 import s2superf
 from benchmarks.ablation import INNER, photo_ground
-from s2superf.bands import COARSE, FINE
+from s2superf.core.bands import COARSE, FINE
 from s2superf.simulate.farm import draw_farm
 from s2superf.simulate.instrument import coarse_truth, observe_coarse
 from s2superf.simulate.series import simulate_series

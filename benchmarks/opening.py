@@ -16,7 +16,7 @@ import rasterio
 from playwright.sync_api import sync_playwright
 
 from benchmarks.whole_command import Bench, main, row
-from s2superf.grid import Box
+from s2superf.core.grid import Box
 from s2superf.simulate.stac import write_catalog
 
 IN_QGIS = """

@@ -19,9 +19,9 @@ import rasterio
 import shapely
 from dask.system import CPU_COUNT
 
-from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.bands import FINE
-from s2superf.grid import Box
+from s2superf.core.bands import FINE
+from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.grid import Box
 from s2superf.simulate.stac import write_catalog, write_scene
 from s2superf.sources.stac.items import parse_scene
 

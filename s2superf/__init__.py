@@ -16,11 +16,11 @@ if TYPE_CHECKING:
         superresolve_photos,
         write_qgis_plugin,
     )
-    from s2superf.errors import NoImageryError, S2SuperFError, TransientError, UsageError
-    from s2superf.settings import Settings
-    from s2superf.workflows.arrays import superresolve_stack
-    from s2superf.workflows.batch import run_batch
-    from s2superf.workflows.result import Result
+    from s2superf.commands.arrays import superresolve_stack
+    from s2superf.commands.batch import run_batch
+    from s2superf.commands.result import Result
+    from s2superf.core.errors import NoImageryError, S2SuperFError, TransientError, UsageError
+    from s2superf.core.settings import Settings
 
 __version__ = "0.3.0"
 __all__ = [
@@ -40,15 +40,15 @@ __all__ = [
     "write_qgis_plugin",
 ]
 _MODULES = {
-    "Result": "workflows.result",
-    "Settings": "settings",
-    "run_batch": "workflows.batch",
-    "superresolve_stack": "workflows.arrays",
+    "Result": "commands.result",
+    "Settings": "core.settings",
+    "run_batch": "commands.batch",
+    "superresolve_stack": "commands.arrays",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 's2superf' has no attribute {name!r}")
-    module = "errors" if name.endswith("Error") else _MODULES.get(name, "api")
+    module = "core.errors" if name.endswith("Error") else _MODULES.get(name, "api")
     return getattr(import_module(f"s2superf.{module}"), name)

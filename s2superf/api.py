@@ -5,15 +5,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-from s2superf.errors import UsageError
-from s2superf.settings import BurstSettings, ChangeSettings, Settings
+from s2superf.core.errors import UsageError
+from s2superf.core.settings import BurstSettings, ChangeSettings, Settings
 
 if TYPE_CHECKING:
-    from s2superf.workflows.change import Change
-    from s2superf.workflows.estimate import Estimate
-    from s2superf.workflows.evaluation import Evaluation
-    from s2superf.workflows.photos import BurstResult
-    from s2superf.workflows.result import Result
+    from s2superf.commands.change import Change
+    from s2superf.commands.estimate import Estimate
+    from s2superf.commands.evaluation import Evaluation
+    from s2superf.commands.photos import BurstResult
+    from s2superf.commands.result import Result
 
 
 def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **settings: Any) -> "Result":
@@ -23,7 +23,7 @@ def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **settings:
     `S2SuperFError` if nothing could be made; fields that fail alone are in `Result.failures`.
     """
     checked = Settings.of(aoi=aoi, **settings)
-    from s2superf.workflows.run import run
+    from s2superf.commands.run import run
 
     return run(checked, progress)
 
@@ -31,7 +31,7 @@ def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **settings:
 def dry_run(aoi: Any = None, **settings: Any) -> "Estimate":
     """What `superresolve` would read, write and take, without reading a pixel."""
     checked = Settings.of(aoi=aoi, **settings)
-    from s2superf.workflows.estimate import estimate
+    from s2superf.commands.estimate import estimate
 
     return estimate(checked)
 
@@ -42,7 +42,7 @@ def superresolve_photos(
     """Write one sharp image from a hand-held camera's burst: paths of photos, or of a folder."""
     paths = [photos] if isinstance(photos, str | os.PathLike) else photos
     checked = BurstSettings.of(photos=paths, **settings)
-    from s2superf.workflows.photos import sharpen_burst
+    from s2superf.commands.photos import sharpen_burst
 
     return sharpen_burst(checked, progress)
 
@@ -55,7 +55,7 @@ def evaluate(
     `reference` is the path of a sharp GeoTIFF of the same ground, if there is one.
     """
     checked = Settings.of(aoi=aoi, **settings)
-    from s2superf.workflows.evaluation import evaluate_fields
+    from s2superf.commands.evaluation import evaluate_fields
 
     return evaluate_fields(checked, Path(reference).expanduser() if reference else None, progress)
 
@@ -63,7 +63,7 @@ def evaluate(
 def change(**settings: Any) -> "list[Change]":
     """Write how each field of an `output` changed from the day `start` to the day `end`."""
     checked = ChangeSettings.of(**settings)
-    from s2superf.workflows.change import write_changes
+    from s2superf.commands.change import write_changes
 
     return write_changes(checked)
 

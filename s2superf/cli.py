@@ -14,10 +14,10 @@ import click
 
 import s2superf
 from s2superf.console import console
-from s2superf.settings import BurstSettings, ChangeSettings, Settings, Validated
+from s2superf.core.settings import BurstSettings, ChangeSettings, Settings, Validated
 
 if TYPE_CHECKING:
-    from s2superf.workflows.result import Result
+    from s2superf.commands.result import Result
 
 Command = Callable[..., None]
 PLACEHOLDERS = {
@@ -132,7 +132,7 @@ def batch(job_file: str, check: bool, as_json: bool, log_format: str) -> None:
     """Run every job in a YAML job file."""
     with console(as_json, log_format == "json") as out:
         if check:
-            from s2superf.workflows.jobfile import read_jobs
+            from s2superf.commands.jobfile import read_jobs
 
             names = list(read_jobs(job_file))
             out.finish([f"{len(names)} valid job(s): {', '.join(names)}"], {"jobs": names})
@@ -183,7 +183,7 @@ def qgis_plugin(output: str) -> None:
 def demo(output: str) -> None:
     """Run the whole pipeline on a simulated series, with no network."""
     with console() as out:
-        from s2superf.workflows.demo import run_demo
+        from s2superf.commands.demo import run_demo
 
         result = run_demo(output, out.progress)
         out.finish(_where(result), None)

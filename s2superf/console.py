@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, TextIO
 
-from s2superf.errors import Stopped, as_failure, redacted, summary_of
+from s2superf.core.errors import Stopped, as_failure, redacted, summary_of
 
 log = logging.getLogger("s2superf")
 

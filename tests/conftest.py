@@ -8,7 +8,7 @@ from faults import check, finish, job, undisturbed  # noqa: F401
 from support import END, Site, dask_scheduler, dask_worker
 
 import s2superf
-from s2superf.counts import to_counts
+from s2superf.core.counts import to_counts
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import write_catalog, write_scene, write_scenes

@@ -17,10 +17,10 @@ import shapely
 import torch
 from scipy import ndimage
 
-from s2superf.aoi.geometry import LONLAT, projected
 from s2superf.cli import commands, given
-from s2superf.grid import Box
-from s2superf.settings import Settings
+from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.grid import Box
+from s2superf.core.settings import Settings
 from s2superf.simulate.series import Series
 from s2superf.simulate.stac import EPSG, series_box
 from s2superf.solve.calibrate import calibrate

@@ -10,10 +10,10 @@ import shapely
 from support import write_geojson
 
 from s2superf.aoi.fields import AreaRequest, load_fields
-from s2superf.aoi.geometry import LONLAT, area_km2, projected
 from s2superf.aoi.naming import distinct_names
-from s2superf.errors import UsageError
-from s2superf.settings import Settings
+from s2superf.core.errors import UsageError
+from s2superf.core.geometry import LONLAT, area_km2, projected
+from s2superf.core.settings import Settings
 
 SQUARE = shapely.box(15.0, 48.0, 15.01, 48.01)
 NEXT = shapely.box(15.012, 48.0, 15.02, 48.01)

@@ -12,12 +12,12 @@ import yaml
 from support import END, ROOT, cli, lonlat, parse_command, write_geojson
 
 from s2superf.aoi.fields import AreaRequest, load_fields
-from s2superf.aoi.geometry import LONLAT, projected, utm_epsg
-from s2superf.counts import to_counts
-from s2superf.errors import UsageError
-from s2superf.grid import Box
+from s2superf.commands.jobfile import read_jobs
+from s2superf.core.counts import to_counts
+from s2superf.core.errors import UsageError
+from s2superf.core.geometry import LONLAT, projected, utm_epsg
+from s2superf.core.grid import Box
 from s2superf.simulate.stac import write_catalog, write_scene
-from s2superf.workflows.jobfile import read_jobs
 
 
 def job_file(folder, text, encoding="utf-8"):

@@ -13,9 +13,9 @@ from support import lonlat, write_geojson
 from test_aoi import FEATURE, GEOMETRY, NEXT, SQUARE, assert_is, fields, saved
 
 from s2superf.aoi import files
-from s2superf.aoi.geometry import LONLAT, area_km2, projected
 from s2superf.aoi.naming import distinct_names, natural_order
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
+from s2superf.core.geometry import LONLAT, area_km2, projected
 
 HOLES = [shapely.box(15.001, 48.001, 15.003, 48.003), shapely.box(15.006, 48.006, 15.009, 48.009)]
 HOLED = SQUARE - shapely.union_all(HOLES)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from s2superf.burst.dates import Coverage, by_nearness, choose_shown, usable_days
-from s2superf.burst.screening import screen
-from s2superf.errors import NoImageryError
+from s2superf.core.errors import NoImageryError
+from s2superf.core.sky import Hint, Sky, shows_ground
+from s2superf.masking.dates import Coverage, by_nearness, choose_shown, usable_days
+from s2superf.masking.screening import screen
 from s2superf.simulate.ground import mottle
 from s2superf.simulate.instrument import Instrument, clouded
 from s2superf.simulate.series import FIRST, simulate_series
-from s2superf.sky import Hint, Sky, shows_ground
 
 ROW, COLUMN = np.indices((96, 112))
 BLOB = np.exp(-((ROW - 70) ** 2 + (COLUMN - 90) ** 2) / (2 * 8**2))

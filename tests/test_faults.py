@@ -18,7 +18,7 @@ from servers import gateway
 from support import COMMAND, END, area, arguments, lonlat, pixels, wait_for, write_geojson
 
 import s2superf
-from s2superf.settings import Settings
+from s2superf.core.settings import Settings
 from s2superf.simulate.stac import write_catalog
 from s2superf.store.local import LocalStore
 

@@ -15,9 +15,9 @@ from rasterio.warp import Resampling, calculate_default_transform, reproject
 from support import END, area, bicubic, pixels, record, reflectance, rms
 
 import s2superf
-from s2superf.bands import BANDS, FINE
-from s2superf.counts import to_counts
-from s2superf.errors import NoImageryError, UsageError
+from s2superf.core.bands import BANDS, FINE
+from s2superf.core.counts import to_counts
+from s2superf.core.errors import NoImageryError, UsageError
 from s2superf.simulate.stac import EPSG, write_catalog
 from s2superf.sources.download import UnreadableError
 

@@ -13,9 +13,9 @@ from support import END, FORMAT_1, area, pixels, record, reflectance, values
 
 import s2superf
 from s2superf.aoi.fields import AreaRequest, load_fields
+from s2superf.commands.recipes import recipes_of
+from s2superf.core.fingerprint import fingerprint
 from s2superf.solve.decoder.weights import WEIGHTS
-from s2superf.store.names import fingerprint
-from s2superf.workflows.recipes import recipes_of
 
 OLD = "area_20250616"
 

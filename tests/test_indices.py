@@ -10,8 +10,8 @@ import rasterio
 from support import END, area, cli, pixels, values
 
 import s2superf
-from s2superf.bands import COARSE, FINE
-from s2superf.formulas import Index, _shipped
+from s2superf.core.bands import COARSE, FINE
+from s2superf.core.formulas import Index, _shipped
 
 PUBLISHED = {
     "ndre": lambda nir, rededge1, **_: (nir - rededge1) / (nir + rededge1),

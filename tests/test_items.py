@@ -9,8 +9,8 @@ import rasterio
 from support import area, record, reflectance
 from test_scenes import CLEAR, scene
 
-from s2superf.bands import BANDS, FINE
-from s2superf.burst.levels import levels_of, true_offsets
+from s2superf.core.bands import BANDS, FINE
+from s2superf.masking.levels import levels_of, true_offsets
 from s2superf.simulate.stac import write_catalog
 from s2superf.sources.pixels import open_reader
 from s2superf.sources.stac.items import parse_scene

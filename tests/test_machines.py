@@ -19,8 +19,8 @@ from servers import Gateway
 from support import END, ROOT, area, cli
 
 import s2superf
+from s2superf.core.errors import BusyError
 from s2superf.engine import machine
-from s2superf.errors import BusyError
 from s2superf.simulate.stac import write_catalog
 from s2superf.sources import choice
 from s2superf.store import lease

@@ -13,8 +13,8 @@ from rasterio.io import MemoryFile
 from servers import DROP, first_times, gateway, s3_server, served, stac_api
 from support import END, area, cli, free_port, lonlat, pixels, record
 
-from s2superf.errors import TransientError, UsageError
-from s2superf.settings import Settings
+from s2superf.core.errors import TransientError, UsageError
+from s2superf.core.settings import Settings
 from s2superf.simulate.stac import write_catalog
 from s2superf.sources.stac import search
 from s2superf.sources.stac.search import Catalog

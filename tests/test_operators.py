@@ -5,13 +5,13 @@ import pytest
 import torch
 from scipy import ndimage
 
+from s2superf.core.grid import Box
 from s2superf.export.stitch import blended
-from s2superf.grid import Box
-from s2superf.plan.tiles import HALO, NARROWEST, TileGrid
 from s2superf.solve import filters
 from s2superf.solve.dated import date_shares
 from s2superf.solve.filters import frequencies, inpainted, resampled, smooth
 from s2superf.solve.sensor import PooledPixels, Sampler, from_blocks, to_blocks
+from s2superf.tiling.tiles import HALO, NARROWEST, TileGrid
 
 SEEDS = range(8)
 

@@ -15,7 +15,7 @@ from scipy import ndimage
 from support import END, FORMAT_1, LABELS, area, cli, lonlat, needs, record, values, write_geojson
 
 import s2superf
-from s2superf.aoi.geometry import LONLAT, projected
+from s2superf.core.geometry import LONLAT, projected
 from s2superf.simulate.stac import EPSG, write_catalog, write_scenes
 
 SYSTEM_PYTHON = "/usr/bin/python3"

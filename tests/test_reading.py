@@ -12,9 +12,9 @@ import rasterio.shutil
 from servers import CUT, DROP, SLOW, STALL, WHOLE, first_times, gateway, served
 from support import END, area, cli
 
-from s2superf.bands import FINE
-from s2superf.errors import TransientError, redacted
-from s2superf.grid import Box
+from s2superf.core.bands import FINE
+from s2superf.core.errors import TransientError, redacted
+from s2superf.core.grid import Box
 from s2superf.simulate.stac import CORNER, write_catalog, write_scene
 from s2superf.sources import download, providers
 from s2superf.sources.download import UnreadableError

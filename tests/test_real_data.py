@@ -18,10 +18,10 @@ from support import ROOT, area, bicubic, pixels, record, reflectance, rms, value
 import s2superf
 from s2superf.aoi.fields import AreaRequest, load_fields
 from s2superf.aoi.files import read_features
-from s2superf.aoi.geometry import area_km2
-from s2superf.bands import BANDS, COARSE, FINE
-from s2superf.counts import day_number
-from s2superf.grid import Box
+from s2superf.core.bands import BANDS, COARSE, FINE
+from s2superf.core.counts import day_number
+from s2superf.core.geometry import area_km2
+from s2superf.core.grid import Box
 from s2superf.simulate.series import simulate_series
 from s2superf.solve.fast import FastOptions
 from s2superf.solve.fit import Frames

@@ -18,8 +18,8 @@ from scipy import ndimage
 from servers import gateway
 from support import FORMAT_1, LABELS, area, cli, lonlat, needs, write_geojson
 
-from s2superf.aoi.geometry import LONLAT, transformed
-from s2superf.export.report import sheets
+from s2superf.core.geometry import LONLAT, transformed
+from s2superf.report import sheets
 from s2superf.simulate.stac import EPSG, write_catalog, write_scenes
 
 DESK = {"viewport": {"width": 1280, "height": 800}}
@@ -301,7 +301,7 @@ def test_names_stay_text_and_filled_parts_are_outlined(browser, site, run, tmp_p
 
 
 def test_a_large_area_is_whole_from_afar_and_sharp_everywhere(browser, site, run, monkeypatch):
-    for module in ("s2superf.export.rasters", "s2superf.export.report.sheets"):
+    for module in ("s2superf.export.rasters", "s2superf.report.sheets"):
         monkeypatch.setattr(f"{module}.SLAB", 16)
     monkeypatch.setattr(sheets, "CELL", 8)
     box = site.part(8, 8, 72, 90)

@@ -12,7 +12,7 @@ from scipy import ndimage
 from servers import gateway, served
 from support import area, lonlat, pixels, record, write_geojson
 
-from s2superf.errors import NoImageryError
+from s2superf.core.errors import NoImageryError
 from s2superf.simulate.stac import write_catalog
 
 QUICK = {"scale": 2, "products": "ndvi"}

@@ -28,8 +28,8 @@ from support import (
 )
 
 import s2superf
-from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.counts import day_number
+from s2superf.core.counts import day_number
+from s2superf.core.geometry import LONLAT, projected
 from s2superf.export import draft
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.instrument import coarse_truth, observe_coarse

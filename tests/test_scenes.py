@@ -11,11 +11,11 @@ from rasterio.warp import Resampling, reproject
 from scipy import ndimage
 from support import area, lonlat, record, reflectance, rms, values
 
-from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.bands import BANDS, FINE
-from s2superf.counts import to_counts
-from s2superf.errors import NoImageryError, UsageError
-from s2superf.grid import Box
+from s2superf.core.bands import BANDS, FINE
+from s2superf.core.counts import to_counts
+from s2superf.core.errors import NoImageryError, UsageError
+from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.grid import Box
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import EPSG, write_catalog, write_scene

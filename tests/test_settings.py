@@ -5,8 +5,8 @@ import sys
 import pytest
 from support import cli
 
-from s2superf.errors import UsageError, redacted
-from s2superf.settings import Settings
+from s2superf.core.errors import UsageError, redacted
+from s2superf.core.settings import Settings
 
 
 def settings(**values):

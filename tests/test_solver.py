@@ -6,14 +6,14 @@ import torch
 from scipy import ndimage
 from support import frames_of, gain_db, rms, sharpened
 
-from s2superf.bands import FINE
-from s2superf.burst.screening import screen
-from s2superf.burst.stack import Burst
-from s2superf.grid import Box
+from s2superf.core.bands import FINE
+from s2superf.core.grid import Box
+from s2superf.core.sky import Sky
+from s2superf.masking.screening import screen
+from s2superf.masking.stack import Burst
 from s2superf.simulate.ground import draw_ground, mottle
 from s2superf.simulate.instrument import Instrument
 from s2superf.simulate.series import simulate_series
-from s2superf.sky import Sky
 from s2superf.solve import render
 from s2superf.solve.batching import batch_size
 from s2superf.solve.calibrate import calibrate

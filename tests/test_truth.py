@@ -16,8 +16,8 @@ from scipy import ndimage
 from support import area, lonlat, pixels, record, reflectance, values, write_geojson
 
 import s2superf
+from s2superf.core.sky import Sky
 from s2superf.simulate.stac import EPSG, write_catalog, write_scenes
-from s2superf.sky import Sky
 
 CLOUDY, CLEAR = "2025-07-11", "2025-07-06"  # the site's dates 8 and 7
 

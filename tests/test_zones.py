@@ -9,7 +9,7 @@ import shapely
 from support import END, lonlat, record, write_geojson
 
 import s2superf
-from s2superf.grid import Box
+from s2superf.core.grid import Box
 from s2superf.simulate.ground import CROP, ROAD, SOIL, mottle
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import EPSG, series_box, write_catalog, write_scenes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d+)?")
 MOST_STEPS = 200_000_000  # of SQLite's machine, for one --where

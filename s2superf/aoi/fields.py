@@ -9,10 +9,10 @@ import shapely
 from s2superf.aoi.drivers import features_of_table
 from s2superf.aoi.features import Features, matching, spelled
 from s2superf.aoi.files import read_features
-from s2superf.aoi.geometry import area_km2, neighbourhoods, parse_crs, simple_parts
 from s2superf.aoi.naming import distinct_names
 from s2superf.aoi.outlines import area_of
-from s2superf.errors import S2SuperFError, UsageError
+from s2superf.core.errors import S2SuperFError, UsageError
+from s2superf.core.geometry import area_km2, neighbourhoods, parse_crs, simple_parts
 
 MAX_KM2 = 60_000
 MAX_VERTICES = 2_000_000

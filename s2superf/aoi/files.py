@@ -15,9 +15,9 @@ import shapely
 from s2superf.aoi import drivers
 from s2superf.aoi.features import Features
 from s2superf.aoi.geojson import read_json
-from s2superf.aoi.geometry import simple_parts
 from s2superf.aoi.isoxml import read_task_data
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
+from s2superf.core.geometry import simple_parts
 from s2superf.store.local import temporary_folder
 
 MAX_BYTES = 500_000_000

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import shapely
 
 from s2superf.aoi.features import Features
-from s2superf.aoi.geometry import polygons_of
+from s2superf.core.geometry import polygons_of
 
 BOUNDARY = "1"  # a polygon's type; the others are treatment zones, headlands, obstacles and so on
 EXTERIOR, INTERIOR = "1", "2"

@@ -19,10 +19,10 @@ from rasterio.vrt import WarpedVRT
 
 from s2superf.aoi.fields import MAX_VERTICES
 from s2superf.aoi.files import ARCHIVES, FORMATS, MAX_BYTES, read_features
-from s2superf.aoi.geometry import LONLAT, parse_crs, polygons_of, projected
-from s2superf.errors import UsageError
-from s2superf.moments import Moment
-from s2superf.sky import Sky
+from s2superf.core.errors import UsageError
+from s2superf.core.geometry import LONLAT, parse_crs, polygons_of, projected
+from s2superf.core.sky import Sky
+from s2superf.core.times import Moment
 
 log = logging.getLogger(__name__)
 

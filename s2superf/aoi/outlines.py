@@ -5,8 +5,8 @@ import logging
 import numpy as np
 import shapely
 
-from s2superf.aoi.geometry import LONLAT, polygons_of, projected, simple_parts, utm_epsg
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
+from s2superf.core.geometry import LONLAT, polygons_of, projected, simple_parts, utm_epsg
 
 log = logging.getLogger(__name__)
 

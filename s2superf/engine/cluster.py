@@ -15,12 +15,12 @@ from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
 from s2superf import __version__
+from s2superf.core.errors import TransientError, UsageError
 from s2superf.engine.base import Answer, Compute, Kind, Order
 from s2superf.engine.processes import Processes
 from s2superf.engine.relay import Relay
 from s2superf.engine.watch import Watch
 from s2superf.engine.worker import WANTS_RELAY, Raised, Ticket, perform
-from s2superf.errors import TransientError, UsageError
 from s2superf.store.files import Store
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from functools import cache
 
 from dask.system import CPU_COUNT
 
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import psutil
 from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
-from s2superf.errors import S2SuperFError
+from s2superf.core.errors import S2SuperFError
 from s2superf.store.local import temporary_folder
 
 FROZEN = 60  # seconds without a heartbeat, after which the scheduler has a worker restarted

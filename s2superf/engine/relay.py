@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed import Client, Queue
 
-from s2superf.errors import TransientError, as_failure
+from s2superf.core.errors import TransientError, as_failure
 from s2superf.store.files import Store
 from s2superf.store.local import temporary_folder, write_failures
 

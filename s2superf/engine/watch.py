@@ -7,8 +7,8 @@ from typing import Any
 from distributed import Client
 from distributed.client import ClosedClientError
 
+from s2superf.core.errors import TransientError
 from s2superf.engine.processes import Processes
-from s2superf.errors import TransientError
 
 log = logging.getLogger(__name__)
 

@@ -7,16 +7,18 @@ import numpy as np
 import rasterio
 from rasterio.io import MemoryFile
 
-from s2superf.counts import day_number
-from s2superf.errors import UsageError
-from s2superf.export.items import Entry
+from s2superf.core.counts import day_number
+from s2superf.core.errors import UsageError
+from s2superf.export.items import StoredItem
 from s2superf.store.files import Store
 
 NOTABLE = 0.1  # a change that counts toward the shares that fell and rose
 MOST_PIXELS = 400_000_000
 
 
-def write_change(store: Store, first: Entry, last: Entry, index: str, path: Path) -> dict[str, Any]:
+def write_change(
+    store: Store, first: StoredItem, last: StoredItem, index: str, path: Path
+) -> dict[str, Any]:
     """As a COG at `path`, without the parts that either date had filled. Returns its figures."""
     assets = [entry.document["assets"][index] for entry in (first, last)]
     if len({str((one["proj:transform"], one["proj:shape"])) for one in assets}) > 1:
@@ -47,7 +49,7 @@ def write_change(store: Store, first: Entry, last: Entry, index: str, path: Path
     return {name: round(float(v.mean()), 4) if known.size else None for name, v in figures.items()}
 
 
-def _own_values(store: Store, entry: Entry, index: str) -> tuple[np.ndarray, dict[str, Any]]:
+def _own_values(store: Store, entry: StoredItem, index: str) -> tuple[np.ndarray, dict[str, Any]]:
     with MemoryFile(_content(store, entry, index)) as copy, copy.open() as file:
         values = file.read(1, masked=True, out_dtype="float32").filled(np.nan)
         values *= file.scales[0]
@@ -58,7 +60,7 @@ def _own_values(store: Store, entry: Entry, index: str) -> tuple[np.ndarray, dic
     return values, profile
 
 
-def _content(store: Store, entry: Entry, product: str) -> bytes:
+def _content(store: Store, entry: StoredItem, product: str) -> bytes:
     if product not in entry.products or not (content := store.read(entry.path(product))):
         raise UsageError(
             f"{entry.id} has no {product} raster, which a change needs; make it with one"

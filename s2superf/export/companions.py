@@ -5,21 +5,21 @@ import json
 import numpy as np
 import shapely
 
-from s2superf.aoi.geometry import LONLAT, transformed
+from s2superf.core.geometry import LONLAT, transformed
+from s2superf.core.grid import Box
+from s2superf.core.products import MOST_UNCERTAINTY, NDVI_COLOURS
 from s2superf.export.draft import Draft
 from s2superf.export.index import json_bytes
-from s2superf.export.items import Entry, Provenance, item_document
-from s2superf.export.mosaics import Source, vrt
+from s2superf.export.items import Provenance, StoredItem, item_document
+from s2superf.export.mosaics import Placed, vrt
 from s2superf.export.rasters import refined
-from s2superf.export.report.details import details_of
-from s2superf.export.report.pictures import on_paper, shaded, side_by_side
-from s2superf.export.report.sheets import FOLDER, NDVI_RANGE, script
 from s2superf.export.statistics import Statistics
 from s2superf.export.styles import FILLED, WEAK, qml, style_of
 from s2superf.export.vectors import collection
 from s2superf.export.zoning import Advice, Feature
-from s2superf.grid import Box
-from s2superf.products import MOST_UNCERTAINTY, NDVI_COLOURS
+from s2superf.report.details import details_of
+from s2superf.report.pictures import on_paper, shaded, side_by_side
+from s2superf.report.sheets import FOLDER, NDVI_RANGE, script
 
 
 def companions(
@@ -29,7 +29,7 @@ def companions(
     advice: Advice | None,
     previews: dict[str, np.ndarray],
     thumbnails: np.ndarray,
-) -> tuple[Entry, dict[str, bytes]]:
+) -> tuple[StoredItem, dict[str, bytes]]:
     """The item, and the files by name. `thumbnails` is uint8 (date, 3, row, column)."""
     codes, (low, high) = previews["ndvi"][0], NDVI_RANGE
     values = np.where(codes > 0, low + (codes - 1.0) * (high - low) / 254, np.nan)
@@ -58,7 +58,7 @@ def companions(
         advice.properties() if advice else dict.fromkeys(("zones", "patches", "patches_ha"))
     )
     content = json_bytes(item_document(draft, provenance, findings, list(files)))
-    entry = Entry(json.loads(content))
+    entry = StoredItem(json.loads(content))
 
     dates = entry["dates"]
     for product, raster in draft.rasters.items():
@@ -67,7 +67,7 @@ def companions(
         if not draft.whole:
             zoom = draft.mosaic.scale if raster.fine else 1
             parts = [
-                Source(draft.file(product, p), Box(*(zoom * n for n in p))) for p in draft.parts
+                Placed(draft.file(product, p), Box(*(zoom * n for n in p))) for p in draft.parts
             ]
             bands = entry.document["assets"][product]["raster:bands"]
             files[draft.file(product)] = vrt(refined(draft.grid, zoom), bands, parts, draft.tags)

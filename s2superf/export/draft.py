@@ -10,12 +10,12 @@ from odc.geo.geom import Geometry
 
 from s2superf import __version__
 from s2superf.aoi.fields import Field
-from s2superf.aoi.geometry import LONLAT, area_km2, parse_crs, projected
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
+from s2superf.core.formulas import Index
+from s2superf.core.geometry import LONLAT, area_km2, parse_crs, projected
+from s2superf.core.grid import PIXEL, Box
+from s2superf.core.products import Raster
 from s2superf.export.stitch import Mosaic
-from s2superf.formulas import Index
-from s2superf.grid import PIXEL, Box
-from s2superf.products import Raster
 
 LARGEST_COG = 25_000_000  # 10 m pixels, or 2,500 km²; one worker has to write all of a file
 PART = 4096  # 10 m pixels a side

@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from rasterio.features import shapes
 
-from s2superf.aoi.geometry import LONLAT, polygons_of, projected
-from s2superf.counts import Origin, time_of
+from s2superf.core.counts import Origin, time_of
+from s2superf.core.geometry import LONLAT, polygons_of, projected
 from s2superf.export.rasters import Slab
 
 DAY = 24 * 60  # minutes

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from s2superf.errors import TransientError, UsageError
-from s2superf.export.items import CATALOG_ID, Entry, catalog_document, current
+from s2superf.core.errors import TransientError, UsageError
+from s2superf.export.items import CATALOG_ID, StoredItem, catalog_document, current
 from s2superf.export.qgis.project import MARK, project_files
-from s2superf.export.report.page import report_page
 from s2superf.export.table import ndvi_table
 from s2superf.export.vectors import gathered, vector_files
+from s2superf.report.page import report_page
 from s2superf.store.files import HIDDEN, Store
 
 CATALOG, REPORT, TABLE, EVALUATION = "catalog.json", "report.html", "ndvi.csv", "evaluation.json"
@@ -32,7 +32,7 @@ def check_ours(store: Store) -> None:
             )
 
 
-def is_indexed(store: Store, entries: list[Entry]) -> bool:
+def is_indexed(store: Store, entries: list[StoredItem]) -> bool:
     listed = store.read(CATALOG) == json_bytes(catalog_document(entries))
     return listed and not store.exists(UNFINISHED)
 
@@ -43,7 +43,7 @@ def mark_unindexed(store: Store) -> None:
 
 
 def write_index(
-    store: Store, entries: list[Entry], evaluations: list[dict[str, Any]] | None = None
+    store: Store, entries: list[StoredItem], evaluations: list[dict[str, Any]] | None = None
 ) -> None:
     """New `evaluations` replace the stored ones of the same fields."""
     files = {CATALOG: json_bytes(catalog_document(entries))}

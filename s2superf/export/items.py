@@ -12,16 +12,16 @@ import pystac
 import shapely
 
 from s2superf import __version__
-from s2superf.aoi.geometry import area_km2
 from s2superf.aoi.naming import natural_order
-from s2superf.bands import BANDS
-from s2superf.burst.dates import FEW_DATES
-from s2superf.counts import USUAL_WHITE
-from s2superf.errors import UsageError, redacted
+from s2superf.core.bands import BANDS
+from s2superf.core.counts import USUAL_WHITE
+from s2superf.core.errors import UsageError, redacted
+from s2superf.core.formulas import Index
+from s2superf.core.geometry import area_km2
+from s2superf.core.products import RASTERS, Raster, index_raster
 from s2superf.export.draft import Draft
 from s2superf.export.rasters import refined
-from s2superf.formulas import Index
-from s2superf.products import RASTERS, Raster, index_raster
+from s2superf.masking.dates import FEW_DATES
 from s2superf.store.files import Store
 
 FORMAT_VERSION = 4
@@ -74,7 +74,7 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredItem:
     """A stored item. Indexing gives its `s2superf:` properties."""
 
     document: dict[str, Any]
@@ -226,7 +226,7 @@ def _band(name: str) -> dict[str, str]:
     )
 
 
-def stored_entries(store: Store) -> list[Entry]:
+def stored_entries(store: Store) -> list[StoredItem]:
     """By field and date. An item file is written last, so each of these is whole."""
     entries = [entry for folder in store.folders() if (entry := stored_entry(store, folder))]
     return sorted(
@@ -234,7 +234,7 @@ def stored_entries(store: Store) -> list[Entry]:
     )
 
 
-def stored_entry(store: Store, folder: str) -> Entry | None:
+def stored_entry(store: Store, folder: str) -> StoredItem | None:
     try:
         document = json.loads(store.read(f"{folder}/{folder}.json") or "{}")
         version = document["properties"]["s2superf:format_version"]
@@ -244,7 +244,7 @@ def stored_entry(store: Store, folder: str) -> Entry | None:
         raise UsageError(
             f"{store.location} was written by a newer s2superf; upgrade, or choose another --output"
         )
-    return Entry(_up_to_date(document, version))
+    return StoredItem(_up_to_date(document, version))
 
 
 def _up_to_date(document: dict[str, Any], version: int) -> dict[str, Any]:
@@ -265,7 +265,7 @@ def _up_to_date(document: dict[str, Any], version: int) -> dict[str, Any]:
 
 def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
     """Its rasters state their own offset and nodata, and stay as they are."""
-    entry = Entry(document)
+    entry = StoredItem(document)
     later: dict[str, Any] = {
         "filled_share": round(entry["data_share"] - entry["clear_share"], 4),
         "filled": [],
@@ -291,7 +291,7 @@ def without_paths(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | hidden
 
 
-def catalog_document(entries: list[Entry]) -> dict[str, Any]:
+def catalog_document(entries: list[StoredItem]) -> dict[str, Any]:
     catalog = pystac.Catalog(
         CATALOG_ID,
         "Sentinel-2 images sharpened by s2superf. Contains modified Copernicus Sentinel data.",
@@ -305,6 +305,6 @@ def catalog_document(entries: list[Entry]) -> dict[str, Any]:
     return document
 
 
-def current(entries: list[Entry]) -> list[Entry]:
+def current(entries: list[StoredItem]) -> list[StoredItem]:
     """The newest revision of each field and date."""
     return list({(entry["name"], entry.date): entry for entry in entries}.values())

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 from odc.geo.geobox import GeoBox
 from rasterio.dtypes import dtype_rev, typename_fwd
 
+from s2superf.core.grid import Box
 from s2superf.export.styles import TEMPLATES
-from s2superf.grid import Box
 
 
-class Source(NamedTuple):
+class Placed(NamedTuple):
     file: str  # from the VRT's own folder
     box: Box  # its rows and columns in the VRT
 
 
 def vrt(
-    grid: GeoBox, bands: list[dict[str, Any]], sources: list[Source], tags: Mapping[str, str]
+    grid: GeoBox, bands: list[dict[str, Any]], sources: list[Placed], tags: Mapping[str, str]
 ) -> bytes:
     """`bands` are an asset's `raster:bands`. Later sources lie on top."""
     text = TEMPLATES.get_template("mosaic.vrt").render(

@@ -17,15 +17,15 @@ from rasterio.errors import RasterioIOError
 from rasterio.features import rasterize
 from rasterio.windows import Window
 
+from s2superf.core.ndvi import ndvi
+from s2superf.core.products import Raster
 from s2superf.export.stitch import FINE_LAYERS, Stitcher
-from s2superf.ndvi import ndvi
-from s2superf.products import Raster
 
 SLAB = 256  # 10 m pixels, so that slabs start on the files' own at every scale
 PIXELS_ONLY = {"driver": "GTiff", "georef_sources": "none"}  # looking up a CRS is slow
 
 
-class Moments:
+class BandStatistics:
     """Running statistics of each band's valid values."""
 
     def __init__(self, bands: int) -> None:
@@ -111,7 +111,7 @@ def write_rasters(
     observers: Sequence[Callable[[Slab], None]],
 ) -> None:
     """Write each product as a plain GeoTIFF. `grid` has 10 m pixels and `outline` its CRS."""
-    moments = {product: Moments(len(rasters[product].bands or ())) for product in paths}
+    moments = {product: BandStatistics(len(rasters[product].bands or ())) for product in paths}
     written: dict[Path, list[tuple[Window, int]]] = {path: [] for path in paths.values()}
     with ExitStack() as stack:
         files = {

@@ -5,13 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from s2superf.bands import SCALE
-from s2superf.counts import ERROR_GAIN, Origin
+from s2superf.core.bands import SCALE
+from s2superf.core.counts import ERROR_GAIN, Origin
+from s2superf.core.ndvi import ndvi
 from s2superf.export.draft import Draft
 from s2superf.export.filled import FilledParts
 from s2superf.export.rasters import Slab
 from s2superf.export.spread import Spread
-from s2superf.ndvi import ndvi
 
 NDVI_STEP = 0.001
 

@@ -11,11 +11,11 @@ from odc.geo.geobox import GeoBox
 from rasterio.warp import Resampling, reproject
 from scipy import ndimage
 
-from s2superf.grid import Box
-from s2superf.plan.tiles import Extent
-from s2superf.plan.utm import ZONE_BLEND
-from s2superf.products import OF_FIT
+from s2superf.core.grid import Box
+from s2superf.core.products import OF_FIT
 from s2superf.store.work import Arrays
+from s2superf.tiling.tiles import Extent
+from s2superf.tiling.utm import ZONE_BLEND
 
 FINE_LAYERS = ("reflectance", "uncertainty")  # the others have 10 m pixels
 LABEL_LAYERS = (

@@ -4,10 +4,10 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
-from s2superf.export.items import Entry
-from s2superf.products import Raster, index_style
+from s2superf.core.products import Raster, index_style
+from s2superf.export.items import StoredItem
 
 FILLED, WEAK = "#ff00c8", "#ff2a00"  # no ground has these colours
 
@@ -20,7 +20,9 @@ def _fit_for_xml(value: Any) -> Any:
 
 
 TEMPLATES = Environment(
-    loader=PackageLoader("s2superf.export"),
+    loader=ChoiceLoader(
+        [PackageLoader("s2superf", f"{p}/templates") for p in ("export", "report")]
+    ),
     autoescape=True,
     finalize=_fit_for_xml,
     undefined=StrictUndefined,
@@ -47,7 +49,7 @@ def qml(style: dict[str, Any]) -> bytes:
     return TEMPLATES.get_template("style.qml").render(style=style).encode()
 
 
-def index_ranges(entries: list[Entry]) -> dict[str, tuple[float, float]]:
+def index_ranges(entries: list[StoredItem]) -> dict[str, tuple[float, float]]:
     """One for each index, which all fields and dates share."""
     spans = defaultdict(list)
     for entry in entries:
@@ -56,5 +58,5 @@ def index_ranges(entries: list[Entry]) -> dict[str, tuple[float, float]]:
     return {name: (min(s[0] for s in own), max(s[1] for s in own)) for name, own in spans.items()}
 
 
-def index_stops(entries: list[Entry]) -> dict[str, list[tuple[float, str]]]:
+def index_stops(entries: list[StoredItem]) -> dict[str, list[tuple[float, str]]]:
     return {name: index_style(*span)["stops"] for name, span in index_ranges(entries).items()}

@@ -5,7 +5,7 @@ import io
 from itertools import groupby
 from typing import Any
 
-from s2superf.export.items import Entry
+from s2superf.export.items import StoredItem
 
 STATISTICS = (
     "mean",
@@ -22,7 +22,7 @@ SPIKE = 0.08  # NDVI above both neighbouring dates, or below both
 NEIGHBOURLY = 20  # days; further apart, a crop can really rise and fall
 
 
-def ndvi_table(entries: list[Entry]) -> bytes:
+def ndvi_table(entries: list[StoredItem]) -> bytes:
     """`entries` come by field, then date."""
     return spreadsheet(table_rows(entries))
 
@@ -36,7 +36,7 @@ def spreadsheet(rows: list[dict[str, Any]]) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles accents
 
 
-def table_rows(entries: list[Entry]) -> list[dict[str, Any]]:
+def table_rows(entries: list[StoredItem]) -> list[dict[str, Any]]:
     """All with the same columns."""
     indices, rows = dict.fromkeys(name for entry in entries for name in entry["indices"]), []
     for entry, flags, change in zip(entries, row_flags(entries), changes(entries), strict=True):
@@ -54,7 +54,7 @@ def table_rows(entries: list[Entry]) -> list[dict[str, Any]]:
     return rows
 
 
-def changes(entries: list[Entry]) -> list[dict[str, float]]:
+def changes(entries: list[StoredItem]) -> list[dict[str, float]]:
     """For each entry, how its indices' means have moved since its field's last date with one."""
     last: dict[tuple[str, str], float] = {}
     found: list[dict[str, float]] = []
@@ -68,7 +68,7 @@ def changes(entries: list[Entry]) -> list[dict[str, float]]:
     return found
 
 
-def row_flags(entries: list[Entry]) -> list[str]:
+def row_flags(entries: list[StoredItem]) -> list[str]:
     """Why each entry's NDVI deserves a second look. `entries` come by field, then date."""
     spikes = set()
     for _, own in groupby(entries, lambda entry: entry["name"]):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
-from s2superf.export.items import Entry
+from s2superf.export.items import StoredItem
 from s2superf.export.table import table_rows
 from s2superf.store.files import HIDDEN, Store
 
@@ -18,16 +18,16 @@ LAYERS = "s2superf-layers"
 Features = list[dict[str, Any]]
 
 
-def gathered(store: Store, entries: list[Entry]) -> dict[str, Features]:
+def gathered(store: Store, entries: list[StoredItem]) -> dict[str, Features]:
     """By layer. `entries` come by field, then date; a feature stands `until` its field's next."""
     following = {a.id: str(b.date) for a, b in pairwise(entries) if a["name"] == b["name"]}
 
-    def dated(entry: Entry, geometry: Any, properties: dict[str, Any]) -> dict[str, Any]:
+    def dated(entry: StoredItem, geometry: Any, properties: dict[str, Any]) -> dict[str, Any]:
         own = {"field": entry["field"], "date": str(entry.date), "until": following.get(entry.id)}
         own["latest"] = int(own["until"] is None)
         return {"type": "Feature", "geometry": geometry, "properties": properties | own}
 
-    def features(asset: str, entry: Entry) -> Features:
+    def features(asset: str, entry: StoredItem) -> Features:
         content = store.read(entry.path(asset)) if asset in entry.document["assets"] else None
         found = json.loads(content)["features"] if content else []
         return [dated(entry, one["geometry"], one["properties"]) for one in found]

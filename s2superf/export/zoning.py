@@ -7,16 +7,16 @@ import numpy as np
 import shapely
 from rasterio.features import rasterize
 
-from s2superf.agronomy.canopy import Canopy, Zoning
-from s2superf.agronomy.patches import find_patches
-from s2superf.agronomy.zones import find_zones
-from s2superf.aoi.geometry import LONLAT, transformed
-from s2superf.bands import SCALE
-from s2superf.counts import Origin, from_counts
+from s2superf.core.bands import SCALE
+from s2superf.core.counts import Origin, from_counts
+from s2superf.core.geometry import LONLAT, transformed
+from s2superf.core.grid import PIXEL
 from s2superf.export.draft import Draft
 from s2superf.export.rasters import Slab
 from s2superf.export.stitch import Stitcher
-from s2superf.grid import PIXEL
+from s2superf.farm.canopy import Canopy, Zoning
+from s2superf.farm.patches import find_patches
+from s2superf.farm.zones import find_zones
 
 LARGEST = 100_000  # 10 m pixels in the bounding box, or 1,000 ha; more is not one field
 SHOWN = 0.7  # the share of a field that the date itself must show

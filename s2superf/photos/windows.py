@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from s2superf.grid import Box
+from s2superf.core.grid import Box
 from s2superf.photos.files import Photo, to_linear
 from s2superf.photos.registration import Pose
 

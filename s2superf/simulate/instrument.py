@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from s2superf.bands import BANDS, COARSE
+from s2superf.core.bands import BANDS, COARSE
 from s2superf.simulate.ground import mottle
 
 SCALE = 5  # ground pixels per 10 m pixel

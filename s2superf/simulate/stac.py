@@ -9,10 +9,10 @@ import pystac
 import rasterio
 import shapely
 
-from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.bands import COARSE, FINE, OFFSET, SCALE
-from s2superf.counts import to_counts
-from s2superf.grid import Box
+from s2superf.core.bands import COARSE, FINE, OFFSET, SCALE
+from s2superf.core.counts import to_counts
+from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.grid import Box
 from s2superf.simulate.instrument import observe_coarse
 from s2superf.simulate.series import Series
 

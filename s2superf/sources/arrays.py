@@ -8,8 +8,8 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
-from s2superf.bands import OFFSET, SCALE
-from s2superf.grid import PIXEL, Box
+from s2superf.core.bands import OFFSET, SCALE
+from s2superf.core.grid import PIXEL, Box
 from s2superf.sources.download import Downloads
 from s2superf.sources.regrid import without_nodata
 from s2superf.sources.scenes import Asset, Period, Scene

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-from s2superf.errors import S2SuperFError, TransientError, UsageError
+from s2superf.core.errors import S2SuperFError, TransientError, UsageError
 from s2superf.sources.download import Address, has_keys
 from s2superf.sources.pixels import S2CLOUDLESS_BANDS
 from s2superf.sources.scenes import Scene, same_overpass

@@ -15,7 +15,7 @@ import requests
 from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
-from s2superf.errors import S2SuperFError, TransientError, UsageError
+from s2superf.core.errors import S2SuperFError, TransientError, UsageError
 from s2superf.sources.providers import Provider
 from s2superf.store.cache import Cache
 
@@ -56,7 +56,7 @@ class Address:
         return self.href.startswith(("http://", "https://", "s3://"))
 
 
-class Part(NamedTuple):
+class Received(NamedTuple):
     start: int
     content: bytes
     size: int  # of the whole file
@@ -98,7 +98,7 @@ class Downloads:
         if self._fetched:
             self.cache.trim()
 
-    def fetch(self, address: Address, start: int, stop: int) -> Part:
+    def fetch(self, address: Address, start: int, stop: int) -> Received:
         """At least the byte `start`: a transfer that breaks off gives what had arrived."""
         self._fetched = True
         for attempt, wait in enumerate((*WAITS, 0), 1):
@@ -125,7 +125,7 @@ class Downloads:
             log.warning(f"No byte of {address.label} has come for {STALL} s; trying again")
         return f"it stalls for over {STALL} s"
 
-    def _attempt(self, address: Address, start: int, stop: int) -> Part:
+    def _attempt(self, address: Address, start: int, stop: int) -> Received:
         self._stop_if_cancelled()
         opened = self._from_bucket if address.href.startswith("s3://") else self._from_web
         received = bytearray()
@@ -143,7 +143,7 @@ class Downloads:
         first, size = map(int, stated.groups()) if stated else (0, len(received))
         if not first <= start < first + len(received):
             raise _Refusal(416)
-        return Part(first, bytes(received), size)
+        return Received(first, bytes(received), size)
 
     def _stop_if_cancelled(self) -> None:
         if self._cancelled.is_set():

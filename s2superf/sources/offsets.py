@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from s2superf.bands import OFFSET
+from s2superf.core.bands import OFFSET
 from s2superf.sources.pixels import Reader, open_reader
 from s2superf.sources.scenes import Scene
 from s2superf.store.cache import Cache

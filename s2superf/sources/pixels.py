@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from s2superf.bands import BANDS, FINE, SCALE
-from s2superf.counts import to_counts
-from s2superf.sky import Hint, scl_hints
+from s2superf.core.bands import BANDS, FINE, SCALE
+from s2superf.core.counts import to_counts
+from s2superf.core.sky import Hint, scl_hints
 from s2superf.sources.download import Downloads, UnreadableError
 from s2superf.sources.scenes import Scene, connection_limit
 from s2superf.store.cache import Cache

@@ -10,8 +10,8 @@ from typing import Any
 
 from rasterio.abc import MultiByteRangeResourceContainer
 
-from s2superf.sources.download import Part
-from s2superf.store.cache import Entry, Span
+from s2superf.sources.download import Received
+from s2superf.store.cache import CachedFile, Span
 
 LEAST = 1 << 14  # bytes per request; a COG's header fits
 MOST_AHEAD = 1 << 20  # for formats that are read in many small steps, such as JPEG 2000
@@ -26,11 +26,11 @@ class RemoteFile(MultiByteRangeResourceContainer):
 
     NAME = "asset"
 
-    def __init__(self, fetch: Callable[[int, int], Part], entry: Entry) -> None:
+    def __init__(self, fetch: Callable[[int, int], Received], entry: CachedFile) -> None:
         self.fetch, self.entry = fetch, entry
         self.used_cache = False
         self.error: BaseException | None = None  # none can pass through GDAL, so it waits here
-        self._parts: list[Part] = []
+        self._parts: list[Received] = []
 
     @property
     def length(self) -> int:
@@ -47,7 +47,7 @@ class RemoteFile(MultiByteRangeResourceContainer):
             self.error = error
         return b"".join(pieces)
 
-    def _part(self, start: int, stop: int) -> Part:
+    def _part(self, start: int, stop: int) -> Received:
         for part in reversed(self._parts):
             if 0 <= start - part.start < len(part.content):
                 return part
@@ -59,14 +59,14 @@ class RemoteFile(MultiByteRangeResourceContainer):
         self._parts.append(found)
         return found
 
-    def _cached(self, position: int) -> Part | None:
+    def _cached(self, position: int) -> Received | None:
         for span in self.entry.spans():
             if span.start <= position < span.stop and (content := self.entry.read(span)):
                 self.used_cache = True
-                return Part(span.start, content, span.size)
+                return Received(span.start, content, span.size)
         return None
 
-    def _fetched(self, start: int, stop: int) -> Part:
+    def _fetched(self, start: int, stop: int) -> Received:
         last, ahead = self._parts[-1] if self._parts else None, LEAST
         if last and last.start + len(last.content) == start and stop - start < LEAST:
             ahead = min(max(LEAST, 2 * len(last.content)), MOST_AHEAD)

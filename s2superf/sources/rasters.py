@@ -14,11 +14,11 @@ from odc.geo.geobox import GeoBox
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from s2superf.grid import Box
+from s2superf.core.fingerprint import fingerprint
+from s2superf.core.grid import Box
 from s2superf.sources.download import Address, Downloads, UnreadableError
 from s2superf.sources.ranges import ChangedError, RemoteFile
 from s2superf.sources.regrid import on_grid, without_nodata
-from s2superf.store.names import fingerprint
 
 T = TypeVar("T")
 GDAL_OPTIONS = {"GDAL_NUM_THREADS": "1"}

@@ -11,8 +11,8 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.vrt import WarpedVRT
 from rasterio.warp import Resampling, calculate_default_transform
 
-from s2superf.bands import band_name
-from s2superf.errors import UsageError
+from s2superf.core.bands import band_name
+from s2superf.core.errors import UsageError
 
 COARSEST = 5.0  # metres a pixel
 VISIBLE = ("red", "green", "blue")

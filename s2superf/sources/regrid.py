@@ -8,9 +8,9 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 from rasterio.warp import Resampling, reproject
 
-from s2superf.aoi.geometry import LONLAT, projected, utm_epsg
-from s2superf.errors import UsageError
-from s2superf.grid import PIXEL, Box
+from s2superf.core.errors import UsageError
+from s2superf.core.geometry import LONLAT, projected, utm_epsg
+from s2superf.core.grid import PIXEL, Box
 
 COARSEST = 15  # metres
 LARGEST = 40_000  # 10 m pixels a side

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 from odc.geo.geobox import GeoBox
 
-from s2superf.aoi.geometry import LONLAT, projected
+from s2superf.core.geometry import LONLAT, projected
 from s2superf.sources.download import Address, Downloads
 from s2superf.sources.orbits import orbit_labels
 from s2superf.sources.providers import OTHER
@@ -33,7 +33,7 @@ class Source(Protocol):
         """Those of the period that touch a shape, which is in degrees. No pixel is read."""
 
 
-class Band(Protocol):
+class StoredBand(Protocol):
     @property
     def identity(self) -> str:
         """Tells it from the bands of other sources, whose scenes may have the same id."""
@@ -44,7 +44,7 @@ class Band(Protocol):
 
 @dataclass(frozen=True)
 class Asset:
-    band: Band
+    band: StoredBand
     scale: float | None  # None where it is unstated: counts then have the usual one
     offset: float  # reflectance = number x scale + offset
 

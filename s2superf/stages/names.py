@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cache
 
 from s2superf import __version__
-from s2superf.plan.blocks import pieces_of
-from s2superf.plan.layout import Plan, Series, Tile
+from s2superf.core.fingerprint import fingerprint
 from s2superf.sources.scenes import Scene
-from s2superf.store.names import fingerprint
+from s2superf.tiling.blocks import pieces_of
+from s2superf.tiling.layout import Plan, Supply, Tile
 
 FORMAT_VERSION = 2
 
@@ -57,7 +57,7 @@ class Names:
     def _tile_digest(self, tile: Tile) -> str:
         return fingerprint(self._common, tile.epsg, tile.extent, self._series(tile.series))
 
-    def _series_digest(self, series: Series) -> str:
+    def _series_digest(self, series: Supply) -> str:
         overpasses = self.plan.overpasses
         return fingerprint(
             [

@@ -4,9 +4,9 @@ from collections import Counter
 
 import numpy as np
 
-from s2superf.burst.levels import true_offsets
-from s2superf.plan.layout import Plan
+from s2superf.masking.levels import true_offsets
 from s2superf.stages.survey import Survey
+from s2superf.tiling.layout import Plan
 
 VOTES = 1 / 3  # of the tiles with data; under cloud the others cannot tell
 

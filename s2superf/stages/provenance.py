@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from s2superf.burst.dates import USABLE
+from s2superf.core.sky import Sky
 from s2superf.export.items import DateRecord
-from s2superf.plan.layout import Plan
-from s2superf.sky import Sky
+from s2superf.masking.dates import USABLE
 from s2superf.stages.solve import Calibrations
 from s2superf.stages.survey import FieldSurvey
+from s2superf.tiling.layout import Plan
 
 REASONS = {
     Sky.NO_DATA: "no data here",

@@ -7,19 +7,19 @@ from functools import reduce
 from operator import iadd
 from typing import NamedTuple
 
-from s2superf.agronomy.canopy import Zoning
-from s2superf.errors import DiskFullError, S2SuperFError, UsageError
+from s2superf.core.errors import DiskFullError, S2SuperFError, UsageError
+from s2superf.core.fingerprint import fingerprint
+from s2superf.core.formulas import Index
+from s2superf.core.grid import Box
+from s2superf.core.products import OF_FIT, RASTERS, Raster, index_raster
 from s2superf.export.draft import Draft, output_grid, parts_of
-from s2superf.export.items import Entry, Provenance, stored_entry
+from s2superf.export.items import Provenance, StoredItem, stored_entry
 from s2superf.export.statistics import Statistics
-from s2superf.formulas import Index
-from s2superf.grid import Box
-from s2superf.products import OF_FIT, RASTERS, Raster, index_raster
+from s2superf.farm.canopy import Zoning
 from s2superf.stages.session import TASKS_PER_WORKER, Session
 from s2superf.stages.solve import Solved
 from s2superf.stages.stretch import Stretch
 from s2superf.store.files import Store
-from s2superf.store.names import fingerprint
 from s2superf.tasks.publish import Ending, Outcome, Staged, Step, publish
 
 ONE_STEP = 100_000  # 10 m pixels, up to which one task writes all of a result
@@ -57,9 +57,9 @@ def publish_results(
     wanted: list[Wanted],
     solved: Solved,
     writing: Writing,
-) -> dict[str, Entry | S2SuperFError]:
+) -> dict[str, StoredItem | S2SuperFError]:
     """By id. `folder` is the work folder."""
-    outcomes: dict[str, Entry | S2SuperFError] = {}
+    outcomes: dict[str, StoredItem | S2SuperFError] = {}
     drafts: dict[str, Draft] = {}
     endings = {
         r.id: Ending(r.provenance, (r.thumbnails, str(r.field)), writing.zoning) for r in wanted
@@ -163,7 +163,9 @@ def _performed(session: Session, title: str, steps: list[Step]) -> dict[str, lis
     return outcomes
 
 
-def _installed(outcome: Staged | S2SuperFError, store: Store, staged: str) -> Entry | S2SuperFError:
+def _installed(
+    outcome: Staged | S2SuperFError, store: Store, staged: str
+) -> StoredItem | S2SuperFError:
     if isinstance(outcome, S2SuperFError):
         return outcome
     entry = outcome.entry

@@ -7,9 +7,9 @@ from typing import TextIO
 from tqdm import tqdm
 
 from s2superf.engine.base import Answer, Engine, Kind, Order
-from s2superf.plan.layout import Plan, Tile, batches
 from s2superf.store.work import Work
 from s2superf.tasks.bursts import remove_damaged
+from s2superf.tiling.layout import Plan, Tile, batches
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from s2superf.export.stitch import Mosaic, SolvedTile, layer_file
-from s2superf.plan.layout import GAUGE, MOST_GAUGES, Plan, Tile
 from s2superf.solve.calibration import Calibration
 from s2superf.solve.decoder.weights import weights_name
 from s2superf.stages.names import Names
@@ -16,6 +15,7 @@ from s2superf.stages.survey import Survey
 from s2superf.tasks.bursts import stamps
 from s2superf.tasks.orders import Making, Shown, SolveOrder, TileOrder
 from s2superf.tasks.solve import calibrate_site, solve_tiles
+from s2superf.tiling.layout import GAUGE, MOST_GAUGES, Plan, Tile
 
 Calibrations = dict[tuple[int, ...], Calibration]  # by site
 

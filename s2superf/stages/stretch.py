@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from s2superf.counts import USUAL_WHITE
-from s2superf.export.items import Entry
-from s2superf.formulas import Index
+from s2superf.core.counts import USUAL_WHITE
+from s2superf.core.formulas import Index
+from s2superf.export.items import StoredItem
 
 WHITES = (0.12, USUAL_WHITE, 0.55, 1.0)  # dark forest, usual ground, desert, snow
 DARK = 0.07  # reflectance that nearly all of a dark site stays under
@@ -18,7 +18,7 @@ class Stretch(NamedTuple):
 
 
 def stretch_for(
-    samples: np.ndarray, bands: tuple[str, ...], indices: list[Index], earlier: list[Entry]
+    samples: np.ndarray, bands: tuple[str, ...], indices: list[Index], earlier: list[StoredItem]
 ) -> Stretch:
     """From (band, pixel) reflectance of clear ground, unless `earlier` results have settled it."""
     bright = float(np.quantile(samples[:3].max(0), 0.9)) if samples.size else USUAL_WHITE

@@ -10,10 +10,8 @@ import numpy as np
 import shapely
 
 from s2superf.aoi.marks import painted
-from s2superf.burst.dates import Coverage
-from s2superf.plan.blocks import Block, blocks_for
-from s2superf.plan.layout import Plan, Series, Tile
-from s2superf.sky import Sky
+from s2superf.core.sky import Sky
+from s2superf.masking.dates import Coverage
 from s2superf.sources.pixels import IN_FLIGHT
 from s2superf.sources.scenes import connection_limit
 from s2superf.stages.names import Names
@@ -21,6 +19,8 @@ from s2superf.stages.session import Session
 from s2superf.store.cache import Cache
 from s2superf.tasks.read import Cut, ReadOrder, read_block
 from s2superf.tasks.survey import SurveyOrder, TileOrder, TileSurvey, survey_tiles
+from s2superf.tiling.blocks import Block, blocks_for
+from s2superf.tiling.layout import Plan, Supply, Tile
 
 
 @dataclass
@@ -76,7 +76,7 @@ def survey_fields(session: Session, names: Names, fields: list[int]) -> Survey:
 
 def _missing_cuts(block: Block, names: Names, stored: set[str]) -> list[Cut]:
     @cache
-    def places(series: Series) -> dict[int, int]:
+    def places(series: Supply) -> dict[int, int]:
         own = series.sources[block.granule]
         return {index: place for place, index in enumerate(series.overpasses) if index in own}
 

@@ -32,7 +32,7 @@ class Span(NamedTuple):
         return "-".join(map(str, self))
 
 
-class Entry:
+class CachedFile:
     """The cached parts of one file. Without a folder it holds nothing."""
 
     def __init__(self, folder: Path | None) -> None:
@@ -84,8 +84,8 @@ class Cache:
             Path(self.cache).expanduser() if self.cache else user_cache_path("s2superf")
         ) / LAYOUT
 
-    def entry(self, name: str) -> Entry:
-        return Entry(self._root / name if self.cache_gb else None)
+    def entry(self, name: str) -> CachedFile:
+        return CachedFile(self._root / name if self.cache_gb else None)
 
     def trim(self) -> None:
         """To its size, by removing the files that were used longest ago."""
@@ -95,6 +95,6 @@ class Cache:
                 entries.append((folder.stat().st_mtime, folder))
         room = self.cache_gb * 1e9
         for _, folder in sorted(entries, reverse=True):
-            room -= sum(span.stop - span.start for span in Entry(folder).spans())
+            room -= sum(span.stop - span.start for span in CachedFile(folder).spans())
             if room < 0:
-                Entry(folder).clear()
+                CachedFile(folder).clear()

@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from s2superf.errors import BusyError, S2SuperFError
+from s2superf.core.errors import BusyError, S2SuperFError
 from s2superf.store.files import HIDDEN, Store
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from s2superf.errors import DiskFullError, TransientError
+from s2superf.core.errors import DiskFullError, TransientError
 from s2superf.store.files import HIDDEN
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 
 from filelock import FileLock, Timeout
 
-from s2superf.errors import BusyError, UsageError
+from s2superf.core.errors import BusyError, UsageError
+from s2superf.core.fingerprint import fingerprint
 from s2superf.store.files import Store
 from s2superf.store.lease import Lease
 from s2superf.store.local import LocalStore, write_failures
-from s2superf.store.names import fingerprint
 from s2superf.store.remote import RemoteStore
 
 

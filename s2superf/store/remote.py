@@ -9,9 +9,9 @@ from typing import Any
 import fsspec
 from platformdirs import user_cache_path
 
-from s2superf.errors import TransientError, UsageError
+from s2superf.core.errors import TransientError, UsageError
+from s2superf.core.fingerprint import fingerprint
 from s2superf.store.local import temporary_folder
-from s2superf.store.names import fingerprint
 
 CONTENT_TYPES = {
     "tif": "image/tiff; application=geotiff; profile=cloud-optimized",

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from s2superf.errors import TransientError
+from s2superf.core.errors import TransientError
 from s2superf.store.files import HIDDEN, Files, Store
 
 ABANDONED_DAYS = 14

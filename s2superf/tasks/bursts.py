@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from s2superf.burst.stack import Burst
-from s2superf.counts import from_counts, to_counts
-from s2superf.grid import Box
+from s2superf.core.counts import from_counts, to_counts
+from s2superf.core.grid import Box
+from s2superf.masking.stack import Burst
 from s2superf.store.work import Work
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from s2superf.bands import BANDS, FINE, SCALE
-from s2superf.burst.cells import grown
-from s2superf.burst.dates import by_nearness, days_of
-from s2superf.burst.stack import Burst
-from s2superf.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts, to_signed
-from s2superf.grid import PIXEL, Box
-from s2superf.products import DEVIATION_STEP, GAIN_STEP, SHIFT_STEP
-from s2superf.sky import Sky
+from s2superf.core.bands import BANDS, FINE, SCALE
+from s2superf.core.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts, to_signed
+from s2superf.core.grid import PIXEL, Box
+from s2superf.core.products import DEVIATION_STEP, GAIN_STEP, SHIFT_STEP
+from s2superf.core.sky import Sky
+from s2superf.masking.cells import grown
+from s2superf.masking.dates import by_nearness, days_of
+from s2superf.masking.stack import Burst
 from s2superf.solve.align import affine_basis, displacement
 from s2superf.solve.calibration import Calibration
 from s2superf.solve.fit import Frames

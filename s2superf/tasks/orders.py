@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from s2superf.grid import Box
+from s2superf.core.grid import Box
 from s2superf.solve.calibration import Calibration
 
 PAPER_STEPS = 2000

@@ -11,16 +11,16 @@ import rasterio
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from s2superf.agronomy.canopy import Zoning
-from s2superf.errors import DiskFullError, S2SuperFError, TransientError, as_failure
+from s2superf.core.errors import DiskFullError, S2SuperFError, TransientError, as_failure
 from s2superf.export.companions import companions
 from s2superf.export.draft import Draft, Part
-from s2superf.export.items import Entry, Provenance
+from s2superf.export.items import Provenance, StoredItem
 from s2superf.export.rasters import to_cog, write_rasters
-from s2superf.export.report.sheets import Sheets
 from s2superf.export.statistics import Statistics
 from s2superf.export.stitch import Stitcher, on_dates
 from s2superf.export.zoning import advice_for
+from s2superf.farm.canopy import Zoning
+from s2superf.report.sheets import Sheets
 from s2superf.store.work import Arrays, Work
 
 GDAL_OPTIONS = {
@@ -50,7 +50,7 @@ class Step(NamedTuple):
 
 
 class Staged(NamedTuple):
-    entry: Entry
+    entry: StoredItem
     files: list[str]  # the item comes last
 
 

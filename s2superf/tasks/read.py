@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from s2superf.burst.stack import Piece, cut_piece
-from s2superf.grid import Box
+from s2superf.core.grid import Box
+from s2superf.masking.stack import Piece, cut_piece
 from s2superf.sources.pixels import Pixels, open_reader
 from s2superf.sources.scenes import Scene
 from s2superf.store.cache import Cache

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from s2superf.counts import to_counts, true_colour
-from s2superf.export.report.pictures import side_by_side
+from s2superf.core.counts import to_counts, true_colour
+from s2superf.report.pictures import side_by_side
 
 RIVALS = ("Bicubic", "One date, deblurred", "Result")
 SMOOTH = 3.0  # 10 m pixels, over which a reference's colours and light may differ for free

@@ -5,9 +5,9 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from s2superf.burst.stack import Burst
-from s2superf.errors import S2SuperFError
+from s2superf.core.errors import S2SuperFError
 from s2superf.export.stitch import layer_file
+from s2superf.masking.stack import Burst
 from s2superf.solve.batching import batch_size
 from s2superf.solve.calibration import Calibration
 from s2superf.store.work import Arrays, Work

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from s2superf.burst.dates import Coverage
-from s2superf.burst.levels import levels_of
-from s2superf.burst.spectra import LAND, NIR
-from s2superf.burst.stack import Burst, stack_pieces
-from s2superf.burst.survey import look_at
-from s2superf.plan.tiles import Extent
+from s2superf.masking.dates import Coverage
+from s2superf.masking.levels import levels_of
+from s2superf.masking.spectra import LAND, NIR
+from s2superf.masking.stack import Burst, stack_pieces
+from s2superf.masking.survey import look_at
 from s2superf.store.work import Work
 from s2superf.tasks.bursts import load_burst, save_burst, stamps
 from s2superf.tasks.read import load_piece
+from s2superf.tiling.tiles import Extent
 
 SAMPLES = 200  # pixels per tile
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from s2superf.burst.dates import by_nearness
-from s2superf.grid import Box
+from s2superf.core.grid import Box
+from s2superf.masking.dates import by_nearness
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.evidence import BORDER, mirrored, ring_sums, withheld_errors
 from s2superf.solve.filters import inpainted

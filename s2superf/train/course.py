@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
 from s2superf.solve.decoder.decode import Decoder
 from s2superf.train.descent import descend
 from s2superf.train.examples import Example, coarse_examples, fine_examples

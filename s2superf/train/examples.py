@@ -9,7 +9,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from s2superf.bands import BANDS, COARSE
+from s2superf.core.bands import BANDS, COARSE
 from s2superf.simulate.instrument import BLUR, SCALE
 from s2superf.solve.coarse import CELL, dated_cells
 from s2superf.solve.dated import Dated, Timeline

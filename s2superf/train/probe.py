@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from s2superf.bands import BANDS, COARSE
+from s2superf.core.bands import BANDS, COARSE
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.instrument import Instrument, observe_coarse
 from s2superf.simulate.series import simulate_series

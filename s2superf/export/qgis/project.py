@@ -13,14 +13,14 @@ import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.export.items import Entry
-from s2superf.export.mosaics import Source, vrt
+from s2superf.core.fingerprint import fingerprint
+from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.grid import Box
+from s2superf.core.products import USUAL_WHITE, ZONE_COLOURS
+from s2superf.export.items import StoredItem
+from s2superf.export.mosaics import Placed, vrt
 from s2superf.export.styles import FILLED, TEMPLATES, WEAK, index_ranges, style_of
 from s2superf.export.vectors import LAYERS
-from s2superf.grid import Box
-from s2superf.products import USUAL_WHITE, ZONE_COLOURS
-from s2superf.store.names import fingerprint
 
 # QGIS drops comments when it saves, so a project without this one holds the user's own work.
 MARK = "<!-- Written by s2superf, and rewritten by each run until it is saved from QGIS. -->"
@@ -34,7 +34,9 @@ VECTORS = {
 }
 
 
-def project_files(entries: list[Entry], vectors: Collection[str]) -> tuple[bytes, dict[str, bytes]]:
+def project_files(
+    entries: list[StoredItem], vectors: Collection[str]
+) -> tuple[bytes, dict[str, bytes]]:
     """The project, and the mosaics that it needs by name. `entries` come by field, then date."""
     crs = _described(entries[0].crs)
     area = shapely.box(*shapely.total_bounds([shapely.box(*e.document["bbox"]) for e in entries]))
@@ -80,7 +82,7 @@ def _vector(name: str) -> dict[str, Any]:
 
 
 def _layers(
-    entries: list[Entry],
+    entries: list[StoredItem],
     white: float,
     ranges: dict[str, tuple[float, float]],
     mosaics: dict[str, bytes],
@@ -118,19 +120,19 @@ def _layers(
         }
 
 
-def _mosaic(entries: list[Entry], product: str) -> bytes:
+def _mosaic(entries: list[StoredItem], product: str) -> bytes:
     assets = [entry.document["assets"][product] for entry in entries]
     transform, sources = Affine(*assets[0]["proj:transform"]), []
     for entry, asset in zip(entries, assets, strict=True):
         left, top = (round(n) for n in ~transform @ tuple(asset["proj:transform"][2::3]))
         sources.append(
-            Source(f"../../{entry.path(product)}", Box(0, 0, *asset["proj:shape"]).moved(top, left))
+            Placed(f"../../{entry.path(product)}", Box(0, 0, *asset["proj:shape"]).moved(top, left))
         )
     whole = reduce(or_, (source.box for source in sources))
     grid = GeoBox(
         whole.shape, transform @ Affine.translation(whole.left, whole.top), entries[0].crs
     )
-    placed = [Source(file, box.moved(-whole.top, -whole.left)) for file, box in sources]
+    placed = [Placed(file, box.moved(-whole.top, -whole.left)) for file, box in sources]
     return vrt(grid, assets[0]["raster:bands"], placed, {})
 
 

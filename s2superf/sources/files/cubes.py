@@ -13,14 +13,14 @@ import numpy as np
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from s2superf.errors import S2SuperFError, UsageError
-from s2superf.grid import PIXEL, Box
+from s2superf.core.errors import S2SuperFError, UsageError
+from s2superf.core.fingerprint import fingerprint
+from s2superf.core.grid import PIXEL, Box
 from s2superf.sources.download import Downloads, UnreadableError
 from s2superf.sources.files.listing import File
 from s2superf.sources.files.planes import Plane, band_in, product_in, time_in
 from s2superf.sources.files.rasters import NoReflectanceError
 from s2superf.sources.regrid import on_grid, without_nodata
-from s2superf.store.names import fingerprint
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from s2superf.bands import OFFSET, SCALE
-from s2superf.errors import UsageError
-from s2superf.grid import Box
+from s2superf.core.bands import OFFSET, SCALE
+from s2superf.core.errors import UsageError
+from s2superf.core.grid import Box
 from s2superf.sources.pixels import Reader, is_reflectance, open_reader
 from s2superf.sources.scenes import Scene
 from s2superf.store.cache import Cache

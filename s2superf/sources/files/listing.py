@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from s2superf.errors import UsageError
+from s2superf.core.errors import UsageError
 from s2superf.sources.download import UnreadableError
 
 MAX_FILES = 100_000

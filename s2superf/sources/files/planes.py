@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from odc.geo.geobox import GeoBox
 
-from s2superf.bands import band_name
-from s2superf.sources.scenes import Band, baseline_in, orbit_in
+from s2superf.core.bands import band_name
+from s2superf.sources.scenes import StoredBand, baseline_in, orbit_in
 
 _TIME = re.compile(
     r"(?<!\d)(20\d\d)([-_.]?)([01]\d)\2([0-3]\d)"
@@ -33,7 +33,7 @@ class Plane:
     product: Product
     file: str  # its name, for messages, and to keep the bands of one file together
     name: str  # of the band
-    band: Band
+    band: StoredBand
     grid: GeoBox  # as it is stored
     scale: float | None = None  # None where only the pixels can tell
     offset: float | None = None

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import rasterio
 from odc.geo.geobox import GeoBox
 
-from s2superf.bands import FINE
-from s2superf.errors import UsageError
+from s2superf.core.bands import FINE
+from s2superf.core.errors import UsageError
 from s2superf.sources.download import Address
 from s2superf.sources.files.listing import File
 from s2superf.sources.files.planes import Plane, band_in, product_in, time_in

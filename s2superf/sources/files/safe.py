@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from s2superf.bands import BANDS
+from s2superf.core.bands import BANDS
 from s2superf.sources.download import UnreadableError
 from s2superf.sources.files.listing import File
 from s2superf.sources.files.planes import Plane, Product, band_in

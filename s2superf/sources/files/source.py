@@ -9,10 +9,10 @@ from pathlib import Path, PurePosixPath
 
 import shapely
 
-from s2superf.aoi.geometry import LONLAT, projected
-from s2superf.bands import BANDS, FINE, OFFSET
-from s2superf.errors import NoImageryError, S2SuperFError, UsageError
-from s2superf.grid import Box
+from s2superf.core.bands import BANDS, FINE, OFFSET
+from s2superf.core.errors import NoImageryError, S2SuperFError, UsageError
+from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.grid import Box
 from s2superf.sources.choice import all_but_odd, usable, with_masks
 from s2superf.sources.download import UnreadableError
 from s2superf.sources.files.cubes import planes_of_cube

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pystac
 
-from s2superf.bands import BANDS, band_name
+from s2superf.core.bands import BANDS, band_name
 
 PICTURES = {"visual", "thumbnail", "overview", "preview", "rendered_preview", "tci"}
 

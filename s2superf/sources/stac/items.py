@@ -10,8 +10,8 @@ import shapely
 from affine import Affine
 from odc.geo.geobox import GeoBox
 
-from s2superf.aoi.geometry import LONLAT, polygons_of, projected
-from s2superf.bands import FINE, OFFSET
+from s2superf.core.bands import FINE, OFFSET
+from s2superf.core.geometry import LONLAT, polygons_of, projected
 from s2superf.sources.download import Address
 from s2superf.sources.providers import CHARGING_BUCKETS, provider_of
 from s2superf.sources.rasters import RasterFile, opened, stored_grid

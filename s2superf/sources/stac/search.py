@@ -19,8 +19,8 @@ from pystac_client.exceptions import APIError
 from pystac_client.stac_api_io import StacApiIO
 from requests.exceptions import ChunkedEncodingError
 
-from s2superf.aoi.geometry import neighbourhoods
-from s2superf.errors import S2SuperFError, TransientError, UsageError, redacted
+from s2superf.core.errors import S2SuperFError, TransientError, UsageError, redacted
+from s2superf.core.geometry import neighbourhoods
 from s2superf.sources.choice import all_but_odd
 from s2superf.sources.download import RETRY, UNTRUSTED
 from s2superf.sources.providers import OTHER, PROVIDERS, Provider, provider_of

@@ -7,7 +7,7 @@ from functools import cached_property
 import shapely
 from odc.geo.geobox import GeoBox
 
-from s2superf.errors import NoImageryError
+from s2superf.core.errors import NoImageryError
 from s2superf.sources.choice import obstacle, usable, with_masks
 from s2superf.sources.download import Address, Downloads
 from s2superf.sources.rasters import opened, stored_grid

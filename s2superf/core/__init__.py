@@ -1,0 +1,1 @@
+"""Values that every package shares: errors, bands, grids, times, products and the settings."""

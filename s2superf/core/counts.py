@@ -1,0 +1,68 @@
+"""Reflectance to and from the uint16 counts in which a run keeps it."""
+
+import datetime as dt
+from enum import IntEnum
+from functools import cache
+
+import numpy as np
+
+from s2superf.core.bands import OFFSET, SCALE
+
+USUAL_WHITE = 0.3  # reflectance
+ERROR_GAIN = 10  # errors are small, so they are counted ten times finer
+
+
+class Origin(IntEnum):
+    """Where a pixel of a result comes from. 0 is no data."""
+
+    OWN = 1  # the overpass that the result is named for
+    OTHER_OVERPASS = 2
+    SURROUNDINGS = 3  # a spot that was bad on every date
+
+
+def to_counts(values: np.ndarray, offset: float = OFFSET) -> np.ndarray:
+    """NaN becomes 0, and nothing else does."""
+    counts = np.rint((values - offset) / SCALE).clip(1, 65535)
+    return np.where(np.isnan(counts), 0, counts).astype(np.uint16)
+
+
+def from_counts(counts: np.ndarray) -> np.ndarray:
+    return np.where(counts > 0, counts * np.float32(SCALE) + np.float32(OFFSET), np.float32("nan"))
+
+
+def day_number(day: dt.date) -> int:
+    """How the quality layer stores a date: days since 1970."""
+    return (day - dt.date(1970, 1, 1)).days
+
+
+def minute_number(time: dt.datetime) -> int:
+    """With `day_number`, it tells overpasses apart."""
+    return 60 * time.hour + time.minute
+
+
+def time_of(day: int, minute: int) -> dt.datetime:
+    return dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(days=day, minutes=minute)
+
+
+def to_signed(values: np.ndarray) -> np.ndarray:
+    """Whole numbers of either sign as uint16, in which 0 is no data."""
+    return (np.rint(values).clip(-32767, 32767) + 32768).astype(np.uint16)
+
+
+def from_signed(counts: np.ndarray) -> np.ndarray:
+    """int16, in which no data is -32768."""
+    return (counts.astype(np.int32) - 32768).astype(np.int16)
+
+
+def true_colour(counts: np.ndarray, white: float = USUAL_WHITE) -> np.ndarray:
+    """uint8 red, green and blue. Reflectance from about `white` on comes out nearly white."""
+    return _colour_curve(white)[counts[:3]]
+
+
+@cache
+def _colour_curve(white: float) -> np.ndarray:
+    reflectance = (np.arange(65536) * SCALE + OFFSET).clip(0) * USUAL_WHITE / white
+    # The shoulder keeps bright roofs and sand from burning out.
+    curve = (1 + 254 * np.tanh(reflectance / 0.28) ** 0.7).round().astype(np.uint8)
+    curve[0] = 0
+    return curve

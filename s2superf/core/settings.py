@@ -1,0 +1,364 @@
+"""The one model of a run's settings, shared by the command line, job files and Python."""
+
+import dataclasses
+import datetime as dt
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from dateutil.relativedelta import relativedelta
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from s2superf.core.bands import COARSE, FINE, band_name
+from s2superf.core.errors import UsageError
+from s2superf.core.times import Moment, parse_day
+
+MAX_MONTHS = 36
+MAX_INDICES = 40
+# By the table's columns, an item's other assets, and the report's layers.
+TAKEN_NAMES = (
+    *("ndvi_sharp", "ndvi_original", "aoi", "filled", "zones", "patches", "timeline"),
+    *("image", "before", "mask", "dates", "change"),
+)
+T = TypeVar("T")
+
+
+def _listed(value: Any) -> Any:
+    return re.split(r"[,;\s]+", value.strip(" ,;[]()")) if isinstance(value, str) else value
+
+
+def _day(value: Any) -> Any:
+    return None if value is None else parse_day(value)
+
+
+def _day_or_all(value: Any) -> Any:
+    return "all" if str(value).strip().lower() == "all" else _day(value)
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, os.PathLike | int) else value
+
+
+Day = Annotated[dt.date | None, BeforeValidator(_day)]
+Text = Annotated[str | None, BeforeValidator(_text)]
+
+
+class Validated(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Validate, and name the first setting at fault in one line."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            reason = first["msg"].removeprefix("Value error, ")
+            if first["type"] == "extra_forbidden":
+                reason = "there is no such setting"
+            where = f"{first['loc'][0]}: " if first["loc"] else ""
+            raise UsageError(f"{where}{reason}") from None
+
+
+class Settings(Validated):
+    """Each field is also a command-line option, with dashes for underscores, and a job-file key."""
+
+    aoi: Any = Field(None, description="The area: a vector file, a zip or a folder that holds one.")
+    bbox: Annotated[tuple[float, float, float, float] | None, BeforeValidator(_listed)] = Field(
+        None, description="The area as west,south,east,north, instead of a file."
+    )
+    layer: Text = Field(None, description="The layer to use, where the file has several.")
+    aoi_crs: Text = Field(None, description="The CRS of an area that states none.")
+    aoi_encoding: Text = Field(None, description="The encoding of a shapefile that is not UTF-8.")
+    where: Text = Field(None, description="Use only the features that meet this SQL condition.")
+    buffer: float | None = Field(
+        None, ge=-50_000, le=50_000, description="Metres to grow each shape by, or to shrink it."
+    )
+    id_field: Text = Field(None, description="Give each feature its own result, named by this.")
+    name: Text = Field(None, description="Names the results. Default: the AOI file's name.")
+
+    start: Day = Field(None, description="First day of the period (UTC), instead of --months.")
+    end: Day = Field(None, description="Last day of the period (UTC), included. Default: today.")
+    months: int | None = Field(
+        None, ge=1, le=MAX_MONTHS, description="Length of the period, back from --end. Default: 3."
+    )
+    date: Annotated[dt.date | Literal["all"] | None, BeforeValidator(_day_or_all)] = Field(
+        None, description="The day to show, or 'all' clear ones. Default: the latest clear one."
+    )
+    exclude_dates: tuple[str, ...] = Field(
+        (), description="Leave out days, spans (FIRST..LAST) or overpasses (DAYTHH:MM)."
+    )
+
+    catalog: Annotated[str, BeforeValidator(_text)] = Field(
+        "earth-search",
+        description="earth-search, planetary-computer, copernicus, other STAC, or your own files.",
+    )
+    collection: Text = Field(None, description="Default: the catalog's Sentinel-2 collection.")
+    band_order: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+        (), description="The bands of GeoTIFFs that do not name them, such as B2,B3,B4,B8."
+    )
+    offset: float | None = Field(
+        None,
+        ge=-0.2,
+        le=0.2,
+        description="-0.1 if all scenes include ESA's 1000, or 0. Default: found.",
+    )
+    cloud_mask: Literal["auto", "scl", "s2cloudless", "none"] = Field(
+        "auto",
+        description="What the cloud test starts from; none masks nothing at all.",
+    )
+    mark_cloud: Text = Field(
+        None, description="Your own cloud masks: dated polygons or rasters, or a folder of them."
+    )
+    mark_ground: Text = Field(
+        None, description="The same, for what is ground whatever it looks like."
+    )
+    cloudy_parts: Literal["fill", "empty"] = Field(
+        "fill", description="Fill them from the nearest clear dates, or leave them empty."
+    )
+    l1c_catalog: Text = Field(
+        None, description="Where s2cloudless finds L1C scenes. Default: the same catalog."
+    )
+    requester_pays: bool = Field(False, description="Read buckets that charge your AWS account.")
+    skip_unreadable: bool = Field(
+        False,
+        description="Leave out missing or corrupt scenes, and record them, instead of failing.",
+    )
+
+    scale: int = Field(5, ge=2, le=8, description="Output pixels per 10 m: 5 gives 2 m pixels.")
+    indices: tuple[str, ...] = Field(
+        (), description="Indices beside NDVI: names such as ndre, or name=formula."
+    )
+    bands: tuple[str, ...] = Field(
+        FINE,
+        validate_default=True,
+        description="Bands to add after red, green, blue and NIR, or 'all' for ten.",
+    )
+    method: Literal["fast", "paper"] = Field("fast", description="The solver.")
+    steps: int | None = Field(
+        None, ge=1, le=1_000_000, description="Optimiser steps of --method paper. Default: 2000."
+    )
+    tile_size: int = Field(160, ge=16, le=1024, description="Largest tile side, in 10 m pixels.")
+
+    output: Annotated[str, BeforeValidator(_text)] = Field(
+        "s2superf-output", min_length=1, description="A folder, or an s3:// prefix."
+    )
+    products: tuple[str, ...] = Field(
+        ("all",), validate_default=True, description="The rasters to write."
+    )
+    write_masks: bool = Field(False, description="Also write every date's mask, as classes.")
+    write_fit: bool = Field(False, description="Also write each date's alignment, gains and noise.")
+    zones: int = Field(
+        3, ge=0, le=7, description="The most zones per field; 0 for none, and no patches."
+    )
+    zone_min_ha: float = Field(
+        0.2, ge=0, le=100, description="The smallest part of a zone, in hectares."
+    )
+    zone_margin: float = Field(
+        10, ge=0, le=500, description="Metres along a field's edge that zones leave out."
+    )
+    crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
+    overwrite: bool = Field(False, description="Replace results that already exist.")
+
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where tiles are solved.")
+    workers: int | None = Field(
+        None, ge=1, le=1024, description="Worker processes. Default: one per GPU, or per CPU core."
+    )
+    scheduler: Text = Field(None, description="Use the dask cluster at this address.")
+    cluster_wait: float = Field(
+        600, ge=0, le=604_800, description="Seconds to wait for a cluster that has no workers."
+    )
+    cache: Text = Field(None, description="Where downloads are kept. Default: your cache folder.")
+    cache_gb: float = Field(10, ge=0, description="The most that they may take; 0 keeps none.")
+
+    @field_validator("exclude_dates", mode="before")
+    @classmethod
+    def _moments(cls, value: Any) -> tuple[str, ...]:
+        if isinstance(value, str):  # a space before a time of day, or around "..", parts nothing
+            value = re.sub(r"\s+(?=\d\d:)", "T", re.sub(r"\s*\.\.\s*", "..", value))
+        return tuple(sorted({str(Moment.parse(one)) for one in _as_list(value) if one}))
+
+    @field_validator("aoi_encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode(value or "utf-8")
+        except LookupError:
+            raise ValueError(f"{value!r} is no encoding; write it like cp1252") from None
+        return value
+
+    @field_validator("bands", mode="before")
+    @classmethod
+    def _known_bands(cls, value: Any, given: ValidationInfo) -> tuple[str, ...]:
+        names = list(FINE)
+        for spelling in map(str, _as_list(value)):
+            name = band_name(spelling)
+            if spelling.lower() == "all":
+                names += COARSE
+            elif name is not None and name in FINE + COARSE:
+                names.append(name)
+            else:
+                raise ValueError(f"{spelling!r} is not one of {', '.join(FINE + COARSE)} or all")
+        if indices := given.data.get("indices"):
+            from s2superf.core.formulas import Index
+
+            names += [band for text in indices for band in Index.parse(text).bands]
+        return tuple(dict.fromkeys(names))
+
+    @field_validator("indices", mode="before")
+    @classmethod
+    def _known_indices(cls, value: Any) -> tuple[str, ...]:
+        from s2superf.core.formulas import Index  # late, since it loads numpy
+        from s2superf.core.products import RASTERS
+
+        if isinstance(value, dict):
+            value = [f"{name}={formula}" if formula else name for name, formula in value.items()]
+        parts = re.split("[,;]", value) if isinstance(value, str) else map(str, value)
+        # A formula may hold spaces, but between plain names they part the list.
+        texts = [
+            text for part in parts for text in ([part.strip()] if "=" in part else part.split())
+        ]
+        found: dict[str, str] = {}
+        for text in dict.fromkeys(text for text in texts if text.lower() != "ndvi"):
+            name = Index.parse(text).name
+            if name in found or name in RASTERS or name in TAKEN_NAMES:
+                raise ValueError(f"the name {name} is taken; choose another")
+            found[name] = text
+        if len(found) > MAX_INDICES:
+            raise ValueError(f"there are over {MAX_INDICES}; choose fewer")
+        return tuple(found.values())
+
+    @field_validator("products", mode="before")
+    @classmethod
+    def _known_products(cls, value: Any) -> tuple[str, ...]:
+        from s2superf.core.products import CHOICES  # late, since it loads numpy
+
+        wanted = {str(name).lower().replace("_", "-") for name in _as_list(value)}
+        wanted = {name.replace("color", "colour") for name in wanted}
+        if not wanted or wanted - {*CHOICES, "all"}:
+            raise ValueError(f"choose among {', '.join(CHOICES)}")
+        return tuple(name for name in CHOICES if wanted & {name, "all"})
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.aoi is not None and self.bbox) or not (self.has_area or self.catalog_path):
+            raise ValueError("give the area with either --aoi or --bbox")
+        if self.start and self.months:
+            raise ValueError("give either --start or --months, not both")
+        if self.steps and self.method != "paper":
+            raise ValueError("--steps applies only to --method paper")
+        if self.workers and self.scheduler:
+            raise ValueError("--workers starts local workers, so it does not go with --scheduler")
+        if self.end or not self.catalog_path:  # else the scenes may set the end
+            self._check_period(*self.period())
+        if isinstance(self.date, dt.date) and any(
+            not moment.time and moment.first <= self.date <= moment.last for moment in self.excluded
+        ):
+            raise ValueError(f"--date {self.date} is among --exclude-dates; drop one of them")
+        return self
+
+    def _check_period(self, start: dt.date, end: dt.date) -> None:
+        if start > end:
+            raise ValueError(f"--start {start} is after the period's end, {end}")
+        if start < end - relativedelta(months=MAX_MONTHS):
+            raise ValueError(f"the period is longer than {MAX_MONTHS} months; shorten it")
+        unlimited = self.catalog_path and not (self.start or self.months)
+        if isinstance(self.date, dt.date) and not (
+            (unlimited or start <= self.date) and self.date <= end
+        ):
+            raise ValueError(
+                f"--date {self.date} is outside the period {start} to {end}; change it or --end"
+            )
+
+    def part(self, kind: type[T], **values: Any) -> T:
+        """A stage's own dataclass, filled from the settings that have its fields' names."""
+        assert dataclasses.is_dataclass(kind)
+        names = [field.name for field in dataclasses.fields(kind) if field.name not in values]
+        return kind(**{name: getattr(self, name) for name in names}, **values)
+
+    def period(self, held: Sequence[dt.date] = ()) -> tuple[dt.date, dt.date]:
+        """The first and last day, both included. By default they take in the `held` days."""
+        end = self.end or max(held, default=dt.datetime.now(dt.UTC).date())
+        months = self.months or (MAX_MONTHS if held else 3)
+        start = self.start or end - relativedelta(months=months)
+        if held and not (self.start or self.months):
+            start = max(start, min(end, *held))
+        return start, end
+
+    def checked_period(self, held: Sequence[dt.date]) -> tuple[dt.date, dt.date]:
+        start, end = self.period(held)
+        try:
+            self.model_copy(update={"start": start})._check_period(start, end)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+        return start, end
+
+    @property
+    def has_area(self) -> bool:
+        return self.aoi is not None or self.bbox is not None
+
+    @property
+    def catalog_path(self) -> Path | None:
+        """If it is on this machine. A provider's name comes before a folder of that name."""
+        if re.fullmatch(
+            r"earth-search|planetary-computer|copernicus|(?!file)\w+://.*", self.catalog
+        ):
+            return None
+        path = Path(self.catalog.removeprefix("file://")).expanduser()
+        return path if os.path.exists(path) else None  # noqa: PTH110  (it never raises)
+
+    @property
+    def excluded(self) -> list[Moment]:
+        return [Moment.parse(text) for text in self.exclude_dates]
+
+    @property
+    def aoi_path(self) -> Path | None:
+        return Path(self.aoi).expanduser() if isinstance(self.aoi, str | os.PathLike) else None
+
+
+class BurstSettings(Validated):
+    """For a hand-held camera's photos."""
+
+    photos: tuple[Annotated[str, BeforeValidator(_text)], ...]
+    scale: int = Field(4, ge=2, le=8, description="Output pixels per input pixel.")
+    blur: float | None = Field(
+        None, ge=0, le=1, description="The lens blur to undo, in pixels. Default: measured."
+    )
+    method: Literal["fast", "paper"] = Field("fast", description="The solver.")
+    steps: int | None = Field(
+        None, ge=1, le=1_000_000, description="Optimiser steps of --method paper. Default: 2000."
+    )
+    output: Annotated[str, BeforeValidator(_text)] = Field(
+        "s2superf-burst.png", description="A PNG, JPEG or TIFF file."
+    )
+    overwrite: bool = Field(False, description="Replace it if it exists.")
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where tiles are solved.")
+
+
+class ChangeSettings(Validated):
+    """For the change between two dates of an output."""
+
+    output: Annotated[str, BeforeValidator(_text)] = Field(
+        "s2superf-output", min_length=1, description="The output that holds both dates."
+    )
+    start: Day = Field(
+        None, description="The earlier day, or the nearest. Default: the last but one."
+    )
+    end: Day = Field(None, description="The later day, or the nearest. Default: the last.")
+    index: str = Field("ndvi", description="NDVI, or another index that was written.")
+
+
+def _as_list(value: Any) -> list[Any]:
+    listed = _listed(value)
+    return list(listed) if isinstance(listed, list | tuple | set) else [listed]

@@ -1,0 +1,95 @@
+"""Which dates are usable over a field, and which one its result shows."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from s2superf.core.errors import NoImageryError
+from s2superf.core.sky import Sky, shows_ground
+
+FEW_DATES = 2  # so few hold no detail beyond deblurring
+USABLE = 0.1  # shares of a field that must be clear
+MOSTLY_CLEAR = 0.9
+CLEAR = 0.97
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Pixels of one field, counted per overpass."""
+
+    ever_covered: int
+    classes: np.ndarray  # (date, `Sky` class)
+
+    @classmethod
+    def count(cls, sky: np.ndarray) -> "Coverage":
+        """`sky` is (date, pixel)."""
+        classes = np.array([np.bincount(own, minlength=len(Sky)) for own in sky])
+        return cls(int(sky.any(0).sum()), classes)
+
+    def __add__(self, other: "Coverage") -> "Coverage":
+        return Coverage(self.ever_covered + other.ever_covered, self.classes + other.classes)
+
+    def placed(self, positions: list[int], count: int) -> "Coverage":
+        """Within a longer series of `count` overpasses, of which these are at `positions`."""
+        classes = np.zeros((count, len(Sky)), int)
+        classes[positions] = self.classes
+        return Coverage(self.ever_covered, classes)
+
+    def obstacle(self, date: int) -> Sky:
+        """What mostly hides the ground on that date."""
+        causes = [sky for sky in Sky if sky >= Sky.CLOUD and sky != Sky.NEAR_WEATHER]
+        most = max(causes, key=lambda sky: self.classes[date, sky])
+        return most if self.classes[date, most] else Sky.NO_DATA
+
+    @property
+    def covered(self) -> np.ndarray:
+        return np.asarray(self.classes[:, Sky.GROUND :].sum(1))
+
+    @property
+    def clear_share(self) -> np.ndarray:
+        clear = self.classes[:, shows_ground(np.array(Sky))].sum(1)
+        return np.asarray(clear / max(1, self.ever_covered))
+
+
+def usable_days(times: Sequence[dt.datetime], coverage: Coverage) -> set[dt.date]:
+    shares = zip(times, coverage.clear_share, strict=True)
+    return {time.date() for time, share in shares if share >= USABLE}
+
+
+def choose_shown(
+    times: Sequence[dt.datetime],
+    coverage: Coverage,
+    wanted: dt.date | Literal["all"] | None,
+    remedy: str,
+) -> list[int]:
+    """The overpasses to show, in time order and at most one a day."""
+    share = coverage.clear_share
+    best_of_day = {
+        times[i].date(): int(i) for i in np.argsort(share, stable=True) if coverage.covered[i]
+    }
+    if not usable_days(times, coverage):
+        raise NoImageryError(
+            f"none of the {len(best_of_day)} dates found shows the ground; {remedy}"
+        )
+    if isinstance(wanted, dt.date):
+        nearest = min(best_of_day, key=lambda day: (abs(day - wanted), -share[best_of_day[day]]))
+        return [best_of_day[nearest]]
+    candidates = sorted(best_of_day.values())
+    # Where no date is clear, the clearest ones must do.
+    bar = share.max() * (MOSTLY_CLEAR if wanted == "all" else CLEAR)
+    clear = [index for index in candidates if share[index] >= bar]
+    return clear if wanted == "all" else clear[-1:]
+
+
+def days_of(times: Sequence[dt.datetime]) -> list[float]:
+    """Counted from the first."""
+    return [(time - times[0]) / dt.timedelta(days=1) for time in times]
+
+
+def by_nearness(times: Sequence[dt.datetime], shown: int) -> list[int]:
+    """The order in which overpasses fill a cloudy part of `shown`; ties go to the earlier."""
+    hours = [round(abs(time - times[shown]).total_seconds() / 3600) for time in times]
+    return sorted(range(len(times)), key=lambda index: (index != shown, hours[index]))

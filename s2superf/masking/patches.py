@@ -1,0 +1,89 @@
+"""Is a patch that differs from the other dates weather, or something new on the ground?
+
+Things on the ground end as sharply as the sensor can show. Clouds and their shadows fade out.
+"""
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from s2superf.masking.cells import cores, doubled, grown, pooled
+
+SOFT, SHARP = 1.6, 1.8  # sharpness of a rim: weather below, ground above, in doubt between
+BLUR = 2.0  # pixels
+STEP_PER_SLOPE = 5.4  # a sharp step's height, over its steepest slope after that blur
+ENCLOSED = 0.25  # the share of a patch's height that its rim must account for, all round
+
+
+class Patches:
+    """The connected parts of a mask of cells. Figures per patch are spread over its cells."""
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self.mask = mask
+        self._labels, self._count = ndimage.label(grown(mask, 1), np.ones((3, 3)))
+
+    def total(self, cells: np.ndarray) -> np.ndarray:
+        """Over the patch and the cells that touch it."""
+        return self._sums(cells, self._labels > 0)[self._labels]
+
+    def mean(self, cells: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
+        among = self.mask if among is None else among
+        return (self._sums(cells, among) / self._sums(among, among).clip(1))[self._labels]
+
+    def _sums(self, cells: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return np.bincount(self._labels[among], cells[among], self._count + 1).astype(np.float32)
+
+    @property
+    def wide(self) -> np.ndarray:
+        """The patches of 100 m across, or more. Narrower ones look soft whatever they are."""
+        return self.holding(cores(cores(self.mask)))
+
+    def count_within(self, reach: int) -> np.ndarray:
+        """How many patches lie within so many cells of each; parts count as fractions."""
+        shares = self.mask / self.total(self.mask).clip(1)
+        side = 2 * reach + 1
+        return self.mean(ndimage.uniform_filter(shares, side, mode="constant") * side**2)
+
+    def holding(self, seeds: np.ndarray) -> np.ndarray:
+        """The patches in which a seed lies."""
+        return self.mask & (self.total(seeds & self.mask) > 0)
+
+    def stand_out(self, image: np.ndarray, change: np.ndarray) -> np.ndarray:
+        """Whether the date's own `image` shows enough of the step that `change` has at the rim."""
+        inner, around = self.mask & ~cores(self.mask), ~self.mask
+        own, step = (self.mean(one, inner) - self.mean(one, around) for one in (image, change))
+        return own > ENCLOSED * step
+
+    def sharpness(self, change: np.ndarray, seen: np.ndarray, flagged: np.ndarray) -> np.ndarray:
+        """How much steeper the rim is than its blurred self: from 1 (soft) to about 2.5.
+
+        `change` is at 10 m, and positive in the patches. The answer is 0 where the rim is too low
+        to explain the patch, or runs off the data. A flagged patch needs twice the rim.
+        """
+        present = doubled(seen).astype(np.float32)
+        blurred = _blurred(change * present)
+        if not seen.all():
+            blurred /= _blurred(present).clip(1e-3)
+        (down, right), (fine_down, fine_right) = np.gradient(blurred), np.gradient(change)
+        steepness = down**2 + right**2
+        # An edge's middle is where its curvature changes sign. This is the squared way there.
+        off_middle = (BLUR**2 * cv2.Laplacian(blurred, -1)) ** 2 / (steepness + 1e-12)
+        weight = np.exp(-2 * off_middle.clip(0, 20))
+        inner, visible = _inside(self.mask), _inside(seen)
+        outer = visible & ~cores(cores(inner))
+        fine = self.total(outer * pooled(weight * (down * fine_down + right * fine_right)))
+        coarse = self.total(outer * pooled(weight * steepness))
+
+        steps = STEP_PER_SLOPE * np.sqrt(ndimage.maximum_filter(pooled(steepness) / 4, 3))
+        step = self.mean(steps * visible, self.mask & ~inner)
+        needed = ENCLOSED * self.mean(pooled(change) / 4) * (1 + self.mean(flagged))
+        return np.where(step > needed, (fine / (coarse + 1e-12)).clip(1), 0)
+
+
+def _blurred(image: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(image, (13, 13), BLUR, borderType=cv2.BORDER_REFLECT)
+
+
+def _inside(mask: np.ndarray) -> np.ndarray:
+    """Its cores, where the image's own edge counts as a rim."""
+    return cores(np.pad(mask, 1))[1:-1, 1:-1]

@@ -1,0 +1,153 @@
+"""Stack a tile's overpasses into a burst."""
+
+import datetime as dt
+from bisect import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from s2superf.core.counts import from_counts
+from s2superf.core.grid import Box
+from s2superf.core.sky import shows_ground
+from s2superf.masking.defects import IMPOSSIBLE
+from s2superf.masking.screening import screen
+from s2superf.sources.pixels import Pixels
+
+# Neighbouring granules overlap by some 980 pixels, and each has its own atmospheric correction.
+GRANULE_BLEND = 490  # pixels
+
+
+@dataclass(frozen=True)
+class Burst:
+    """A tile's series on the native 10 m grid, with one frame per overpass."""
+
+    frames: np.ndarray  # (date, band, row, column) reflectance, NaN without data; 20 m bands repeat
+    sky: np.ndarray  # (date, row, column) `Sky` classes
+    haze: np.ndarray  # (date, row, column) how far blue lies evenly above the other dates
+    dates: tuple[dt.datetime, ...]
+    orbits: tuple[int, ...]
+    grid: Box
+    unreadable: tuple[str, ...] = ()  # scenes left out
+
+    @property
+    def ground(self) -> np.ndarray:
+        """(date, row, column): True where the ground is seen."""
+        return shows_ground(self.sky)
+
+    def over(self, box: Box) -> "Burst":
+        """A copy on another part of the grid, without data where this one ends."""
+        common = box & self.grid
+
+        def moved(layer: np.ndarray, nothing: float) -> np.ndarray:
+            result = np.full((*layer.shape[:-2], *box.shape), nothing, layer.dtype)
+            result[..., *common.within(box)] = layer[..., *common.within(self.grid)]
+            return result
+
+        return replace(
+            self,
+            frames=moved(self.frames, np.nan),
+            sky=moved(self.sky, 0),
+            haze=moved(self.haze, 0),
+            grid=box,
+        )
+
+    def including(self, overpasses: Mapping[dt.datetime, int]) -> "Burst":
+        """With an empty frame for each time, and its orbit, that passed this tile by."""
+        orbits = dict(overpasses) | dict(zip(self.dates, self.orbits, strict=True))
+        if len(orbits) == len(self.dates):
+            return self
+        dates = tuple(sorted(orbits))
+        places = [bisect(self.dates, time) for time in dates if time not in self.dates]
+        return replace(
+            self,
+            frames=np.insert(self.frames, places, np.nan, 0),
+            sky=np.insert(self.sky, places, 0, 0),
+            haze=np.insert(self.haze, places, 0, 0),
+            dates=dates,
+            orbits=tuple(orbits[time] for time in dates),
+        )
+
+
+class Piece(NamedTuple):
+    """What one granule holds of a tile."""
+
+    box: Box
+    granule: Box
+    overpasses: dict[int, Pixels]  # by position in the burst; every band on the 10 m grid
+
+
+def cut_piece(
+    block: dict[int, Pixels], block_box: Box, granule: Box, wanted: Box, places: dict[int, int]
+) -> Piece:
+    """`places` has the overpasses to take, each with its position in the burst."""
+    box = block_box & wanted & granule
+    rows, columns = box.within(block_box)
+
+    def cut(layer: np.ndarray) -> np.ndarray:
+        step = block_box.shape[0] // len(layer)
+        if step == 1:
+            return layer[rows, columns]
+        return layer[
+            np.ix_(*(np.arange(part.start, part.stop) // step for part in (rows, columns)))
+        ]
+
+    return Piece(
+        box,
+        granule,
+        {
+            places[index]: Pixels(
+                cut(pixels.hints), tuple(map(cut, pixels.bands)), pixels.unreadable
+            )
+            for index, pixels in block.items()
+            if index in places
+        },
+    )
+
+
+def stack_pieces(
+    pieces: Sequence[Piece],
+    context: Box,
+    window: Box,
+    dates: tuple[dt.datetime, ...],
+    orbits: tuple[int, ...],
+    band_count: int,
+    find_clouds: bool,
+    marks: Mapping[int, np.ndarray],
+) -> Burst:
+    """Merge the pieces over `context`, screen them there, and keep `window`.
+
+    `marks` has the user's own classes over `context`, by position in the burst.
+    """
+    total = np.zeros((len(dates), band_count, *context.shape), np.float32)
+    weight = np.zeros_like(total)
+    hints = np.zeros((len(dates), *context.shape), np.uint8)
+    for piece in pieces:
+        rows, columns = piece.box.within(context)
+        blend = _granule_weight(piece.box, piece.granule)
+        for index, pixels in piece.overpasses.items():
+            hints[index, rows, columns] = np.maximum(hints[index, rows, columns], pixels.hints)
+            if pixels.bands:
+                values = from_counts(np.stack(pixels.bands))
+                # An impossible value must neither taint its neighbour granule's nor get lost.
+                sound = (values <= IMPOSSIBLE) + np.float32(1e-12) * (values > IMPOSSIBLE)
+                share = blend * (pixels.hints > 0) * sound
+                total[index, :, rows, columns] += share * np.nan_to_num(values)
+                weight[index, :, rows, columns] += share
+    frames = np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
+    left_out = {
+        name for piece in pieces for p in piece.overpasses.values() for name in p.unreadable
+    }
+    sky, haze = screen(frames, hints, dates, find_clouds, marks)
+    return Burst(frames, sky, haze, dates, orbits, context, tuple(sorted(left_out))).over(window)
+
+
+def _granule_weight(box: Box, granule: Box) -> np.ndarray:
+    """Rises from the granule's edge, so that two granules meet without a step in tone."""
+    rows, columns = (
+        np.minimum(index + 1, size - index) / GRANULE_BLEND
+        for part, size in zip(box.within(granule), granule.shape, strict=True)
+        for index in [np.arange(part.start, part.stop, dtype=np.float32)]
+    )
+    return np.outer(rows.clip(0, 2), columns.clip(0, 2))
