@@ -17,6 +17,8 @@ import psutil
 import pystac
 import rasterio
 import shapely
+from s2superf.stages import publish, solve, survey
+from s2superf.tasks.survey import TileSurvey
 
 import s2superf
 from benchmarks.whole_command import Bench, main
@@ -28,8 +30,6 @@ from s2superf.export.statistics import Statistics
 from s2superf.masking.dates import Coverage
 from s2superf.simulate.stac import write_catalog
 from s2superf.solve.calibration import Calibration
-from s2superf.stages import publish, solve, survey
-from s2superf.tasks.survey import TileSurvey
 from s2superf.tiling.tiles import GRANULE
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

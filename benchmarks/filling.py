@@ -14,15 +14,15 @@ import pystac
 from s2superf.core.bands import FINE, SCALE
 from s2superf.core.counts import from_counts
 from s2superf.core.grid import Box
+from s2superf.core.settings import RasterSettings
 from s2superf.core.sky import Sky
 from s2superf.masking.stack import Burst, cut_piece, stack_pieces
+from s2superf.pipeline.layers import lasting_frames, solve_layers
 from s2superf.solve.calibrate import calibrate
 from s2superf.sources.pixels import open_reader
 from s2superf.sources.scenes import group_overpasses
 from s2superf.sources.stac.items import parse_scene
 from s2superf.store.cache import Cache
-from s2superf.tasks.layers import lasting_frames, solve_layers
-from s2superf.tasks.orders import Making
 
 SIDE = 128  # 10 m pixels from the middle of the scenes
 
@@ -51,7 +51,7 @@ def load_burst(catalog: str, start: dt.date, end: dt.date) -> Burst:
 def coverages(burst: Burst) -> list[float]:
     """Per clear date, how often the 90% interval of its filled image holds its own image."""
     order, kept = (
-        Making(2, "fast", None, FINE, ("uncertainty",), "fill", False),
+        RasterSettings(scale=2),
         [burst.grid.padded(-4)],
     )
     site = calibrate([lasting_frames(burst, "cpu")[0]])

@@ -5,6 +5,7 @@ import gc
 import io
 import logging
 import sys
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -15,6 +16,7 @@ import click
 import s2superf
 from s2superf.console import console
 from s2superf.core.settings import BurstSettings, ChangeSettings, Settings, Validated
+from s2superf.engine.memory import keep_freed_memory
 
 if TYPE_CHECKING:
     from s2superf.commands.result import Result
@@ -204,6 +206,8 @@ def main() -> None:
     # Collecting among the objects that imports leave would take a second, at the start and the end.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    keep_freed_memory()
+    warnings.simplefilter("ignore")  # those of libraries are not for the command's users
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks ² must not stop a run
     # It logs tracebacks from its own thread even after we have reported a lost scheduler.

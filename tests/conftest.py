@@ -9,6 +9,7 @@ from support import END, Site, dask_scheduler, dask_worker
 
 import s2superf
 from s2superf.core.counts import to_counts
+from s2superf.engine.memory import keep_freed_memory
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.simulate.stac import write_catalog, write_scene, write_scenes
@@ -28,6 +29,7 @@ os.environ |= {
     "XDG_CACHE_HOME": os.devnull,  # for what outlives one test
 }
 torch.set_num_threads(1)
+keep_freed_memory()  # as the command does
 
 
 @pytest.fixture(scope="session")

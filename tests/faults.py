@@ -74,5 +74,5 @@ def interrupted(monkeypatch, step, error=KeyboardInterrupt, **settings):
         raise error
 
     with monkeypatch.context() as patch, pytest.raises(error):
-        patch.setattr(f"s2superf.commands.update.{step}", fail)
+        patch.setattr(f"s2superf.commands.run.{step}", fail)
         s2superf.superresolve(**settings)

@@ -9,7 +9,7 @@ import pytest
 import shapely
 from support import write_geojson
 
-from s2superf.aoi.fields import AreaRequest, load_fields
+from s2superf.aoi.fields import load_fields
 from s2superf.aoi.naming import distinct_names
 from s2superf.core.errors import UsageError
 from s2superf.core.geometry import LONLAT, area_km2, projected
@@ -28,7 +28,7 @@ POLYGON = (
 
 
 def fields(aoi, **settings):
-    return load_fields(Settings.of(aoi=aoi, **settings).part(AreaRequest))[0]
+    return load_fields(Settings.of(aoi=aoi, **settings))[0]
 
 
 def assert_is(found, shape=SQUARE):
@@ -199,8 +199,10 @@ def test_distant_parts_become_separate_results(tmp_path):
 def test_each_feature_is_a_field_and_a_bad_one_stops_no_other(tmp_path):
     shapes = [SQUARE, NEXT, None, shapely.Point(15, 48)]
     path = write_geojson(tmp_path / "a.geojson", shapes, number=[7, None, 9, 10])
-    found, failures = load_fields(Settings.of(aoi=path, id_field="number").part(AreaRequest))
-    assert [field.name for field in found] == ["7", "feature-2"] and list(failures) == ["9", "10"]
+    found, failures = load_fields(Settings.of(aoi=path, id_field="number"))
+    assert [field.name for field in found] == ["7", "feature-2"] and [
+        one.name for one in failures
+    ] == ["9", "10"]
     with pytest.raises(UsageError, match="it has: number"):
         fields(path, id_field="name")
     assert fields(saved(tmp_path, FEATURE | {"id": 12}), id_field="id")[0].label == "12"

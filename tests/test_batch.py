@@ -11,7 +11,7 @@ import pytest
 import yaml
 from support import END, ROOT, cli, lonlat, parse_command, write_geojson
 
-from s2superf.aoi.fields import AreaRequest, load_fields
+from s2superf.aoi.fields import load_fields
 from s2superf.commands.jobfile import read_jobs
 from s2superf.core.counts import to_counts
 from s2superf.core.errors import UsageError
@@ -31,7 +31,7 @@ def test_the_example_job_file_runs_on_a_rolling_window(site, scheduler, tmp_path
         shutil.copytree(ROOT / name, tmp_path / name)
     path, items = tmp_path / "pipelines/jobs.yaml", []
     for name, settings in read_jobs(path).items():
-        shape = load_fields(settings.part(AreaRequest))[0][0].shape
+        shape = load_fields(settings)[0][0].shape
         epsg = utm_epsg(shape)
         box = Box(0, 0, 288, 336).moved(
             *Box.around(projected(shape, LONLAT, epsg).bounds).padded(90).snapped(2)[:2]
@@ -148,6 +148,4 @@ def test_the_example_areas_load_with_their_commands(monkeypatch):
     lines = re.findall(
         r"^    s2superf (.*)", (ROOT / "aoi_examples/README.md").read_text(), re.MULTILINE
     )
-    assert [
-        len(load_fields(parse_command(shlex.split(line)).part(AreaRequest))[0]) for line in lines
-    ] == [1, 6, 1, 1]
+    assert [len(load_fields(parse_command(shlex.split(line)))[0]) for line in lines] == [1, 6, 1, 1]

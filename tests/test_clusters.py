@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import shutil
 import signal
 import threading
 
@@ -11,13 +12,14 @@ import psutil
 import pytest
 import s3fs
 from distributed import Client, LocalCluster
+from distributed.comm import CommClosedError
 from faults import running
 from servers import s3_server
 from support import dask_scheduler, dask_worker, free_port, wait_for
 
 import s2superf
+from s2superf.core.settings import ComputeSettings
 from s2superf.engine import processes, watch
-from s2superf.engine.base import Compute
 from s2superf.engine.start import open_engine
 from s2superf.store.local import LocalStore
 
@@ -44,15 +46,53 @@ def test_a_killed_worker_and_then_a_frozen_one_are_replaced(tmp_path, monkeypatc
             os.kill(os.getpid(), order)
         return os.getpid()
 
-    monkeypatch.setattr(processes, "FROZEN", 5)
+    monkeypatch.setattr(watch, "FROZEN", 5)
     monkeypatch.setattr(watch, "SILENT", 3)
-    with open_engine(Compute("cpu", 1, None, 0), LocalStore(str(tmp_path)), "w", 1, True) as engine:
+    with open_engine(
+        ComputeSettings(device="cpu", workers=1, cluster_wait=0),
+        LocalStore(str(tmp_path)),
+        "w",
+        1,
+        True,
+    ) as engine:
         ((_, first),) = engine.map(mishap, [int(signal.SIGKILL)])
         assert "A worker stopped" in caplog.text
         ((_, second),) = engine.map(mishap, [int(signal.SIGSTOP)])
         assert first != second and "silent" in caplog.text
         worker = psutil.Process(second)
     assert wait_for(lambda: is_gone(worker))
+
+
+def test_workers_that_die_while_they_start_are_replaced_but_not_for_ever(tmp_path, monkeypatch):
+    compute, store = ComputeSettings(device="cpu", workers=1), LocalStore(str(tmp_path))
+    with open_engine(compute, store, "w", 1, True) as engine:
+        ((early, _),) = engine.watch.local.running.values()
+        early.kill()
+        assert dict(engine.map(lambda n, work: n * n, [3])) == {0: 9}
+    monkeypatch.setattr(processes, "MOST_DEATHS", 1)
+    monkeypatch.setattr("sys.executable", shutil.which("false"))
+    with (
+        open_engine(compute, store, "w", 1, True) as engine,
+        pytest.raises(s2superf.S2SuperFError, match="keep stopping"),
+    ):
+        list(engine.map(lambda *_: None, [0]))
+
+
+@pytest.mark.parametrize("breaks", [1, 99])
+def test_an_answer_whose_connection_breaks_is_no_hang(scheduler, tmp_path, monkeypatch, breaks):
+    real, left = Client._gather_remote, [breaks]
+
+    async def breaking(*arguments):
+        answer, left[0] = await real(*arguments), left[0] - 1
+        if left[0] >= 0:
+            raise CommClosedError
+        return answer
+
+    compute = ComputeSettings(device="cpu", scheduler=scheduler)
+    lost = pytest.raises(s2superf.TransientError) if breaks > 1 else contextlib.nullcontext()
+    with lost, open_engine(compute, LocalStore(str(tmp_path)), "w", 1, True) as engine:
+        monkeypatch.setattr(Client, "_gather_remote", breaking)
+        assert dict(engine.map(lambda n, work: n * n, [3])) == {0: 9}
 
 
 def test_workers_may_come_late_die_and_join_with_the_output_on_s3(job, check, tmp_path):
@@ -95,7 +135,9 @@ def test_an_adaptive_cluster_grows_from_nothing(tmp_path):
     options = {"n_workers": 0, "processes": False, "protocol": "tcp", "host": "127.0.0.1"}
     with LocalCluster(**options, dashboard_address="127.0.0.1:0") as cluster:
         cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=50)
-        compute = Compute("cpu", None, cluster.scheduler_address, 60)
+        compute = ComputeSettings(
+            device="cpu", scheduler=cluster.scheduler_address, cluster_wait=60
+        )
         with open_engine(compute, LocalStore(str(tmp_path)), "w", 1, True) as engine:
             assert dict(engine.map(lambda n, work: n * n, range(3))) == {0: 0, 1: 1, 2: 4}
 
@@ -117,7 +159,7 @@ def test_a_workers_cpu_resource_says_how_many_tiles_it_solves_at_once(tmp_path):
 
     options = ("--nthreads=5", "--resources=CPU=3")
     with dask_scheduler() as address, dask_worker(address, tmp_path, *options):
-        compute = Compute("cpu", None, address, 60)
+        compute = ComputeSettings(device="cpu", scheduler=address, cluster_wait=60)
         with open_engine(compute, LocalStore(str(tmp_path)), "w", 1, True) as engine:
             assert all(met for _, met in engine.map(meet, range(3), "solving"))
             assert max(busy for _, busy in engine.map(count, range(8), "solving")) == 3
@@ -161,7 +203,7 @@ def test_a_scheduler_that_is_lost_while_the_last_answer_travels(tmp_path):
     with contextlib.ExitStack() as scheduler:
         address = scheduler.enter_context(dask_scheduler())
         threading.Thread(target=lambda: wait_for(sending.exists) and scheduler.close()).start()
-        compute = Compute("cpu", None, address, 30)
+        compute = ComputeSettings(device="cpu", scheduler=address, cluster_wait=30)
         with (
             dask_worker(address, tmp_path),
             pytest.raises(s2superf.TransientError, match="lost the dask"),
@@ -181,7 +223,7 @@ def test_tasks_avoid_unfit_workers_and_losing_the_last_fit_one_is_no_hang(tmp_pa
     ):
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        compute = Compute("cpu", None, address, 1)
+        compute = ComputeSettings(device="cpu", scheduler=address, cluster_wait=1)
         with open_engine(compute, LocalStore(str(tmp_path)), "w", 1, True) as engine:
             assert {pid for _, pid in engine.map(lambda *_: os.getpid(), range(9))} == {fit.pid}
             fit.kill()

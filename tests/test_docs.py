@@ -101,7 +101,4 @@ def test_imports_run_one_way():
         )
         modules[name] = {tuple(m.split(".")) for m in imports if m.startswith("s2superf.")}
         assert all(level[used[1]] <= level[name[1]] for used in modules[name]), path
-        assert ("s2superf", "core", "settings") not in modules[name] or level[name[1]] >= level[
-            "commands"
-        ]
     graphlib.TopologicalSorter(modules).prepare()

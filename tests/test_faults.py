@@ -4,6 +4,7 @@ import datetime as dt
 import errno
 import json
 import os
+import posixpath
 import resource
 import signal
 import subprocess
@@ -11,16 +12,32 @@ import sys
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
+import rasterio
 from faults import TILES, interrupted, last_run, running, solved
+from rasterio.io import MemoryFile
 from servers import gateway
-from support import COMMAND, END, area, arguments, lonlat, pixels, wait_for, write_geojson
+from support import (
+    COMMAND,
+    END,
+    area,
+    arguments,
+    lonlat,
+    pixels,
+    reflectance,
+    wait_for,
+    write_geojson,
+)
 
 import s2superf
 from s2superf.core.settings import Settings
-from s2superf.simulate.stac import write_catalog
+from s2superf.pipeline import publish
+from s2superf.simulate.stac import EPSG, write_catalog
+from s2superf.store.files import read_json
 from s2superf.store.local import LocalStore
+from s2superf.store.remote import RemoteStore
 
 # The command, which kills itself when it is about to give a file or folder a name like that.
 KILLING = """
@@ -53,10 +70,19 @@ def killed(output, pattern, count=1, **settings):
 def test_sigkill(job, finish, tmp_path, moment, count, reused):
     killed(tmp_path, moment, count, **job)
     assert not list(tmp_path.glob("[!.]*/*"))
-    written = {path.name: path.stat().st_mtime_ns for path in tmp_path.glob(".*/*/*/area*.tif")}
-    assert bool(written) == (reused == TILES)
     result = finish()
     assert result.tiles_reused >= reused and result.tiles_solved + result.tiles_reused == TILES
+
+
+def test_a_large_results_whole_rasters_are_not_written_again(job, finish, tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "ONE_STEP", 0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(LocalStore, "install", Mock(side_effect=KeyboardInterrupt))
+        s2superf.superresolve(**job, output=tmp_path)
+    damaged, *whole = sorted(tmp_path.glob(".s2superf/*/*/area*.tif"))
+    damaged.write_bytes(damaged.read_bytes()[:-9] + bytes(9))
+    written = {path.name: path.stat().st_mtime_ns for path in whole}
+    finish()
     assert all(next(tmp_path.rglob(name)).stat().st_mtime_ns == at for name, at in written.items())
 
 
@@ -152,7 +178,7 @@ def test_an_unexpected_error_is_recorded_and_pins_no_dates(site, tmp_path, monke
     today_is(dt.date(2025, 6, 6))
     s2superf.superresolve(**rolling)
     today_is(dt.date(2025, 6, 16))
-    interrupted(monkeypatch, "look_at_dates", ZeroDivisionError, **rolling)
+    interrupted(monkeypatch, "survey_fields", ZeroDivisionError, **rolling)
     assert last_run(tmp_path)["exit_code"] == 1 and "ZeroDivision" in last_run(tmp_path)["error"]
     today_is(dt.date(2025, 6, 21))
     assert s2superf.superresolve(**rolling).items[0].date == dt.date(2025, 6, 21)
@@ -171,22 +197,85 @@ def test_changed_inputs_are_not_taken_from_checkpoints(site, job, tmp_path, monk
     assert s2superf.superresolve(**settings).tiles_reused == 0
 
 
+def test_a_resumed_run_with_another_band_order_reuses_no_tile(site, tmp_path, monkeypatch):
+    for time_, frame in zip(site.series.times[:2], site.series.frames, strict=False):
+        place = {"crs": EPSG, "transform": site.box.geobox(EPSG).transform, "dtype": "float32"}
+        with rasterio.open(tmp_path / f"{time_:%F}.tif", "w", "GTiff", 112, 96, 4, **place) as file:
+            file.write(frame)
+    settings = {"catalog": tmp_path, "offset": 0, "scale": 2, "output": tmp_path / "out"}
+    interrupted(monkeypatch, "publish_results", **settings, band_order="B2,B3,B4,B8")
+    result = s2superf.superresolve(**settings, band_order="B4,B3,B2,B8")
+    assert result.tiles_reused == 0
+    means = reflectance(result.items[0]).mean((1, 2))
+    assert means == pytest.approx(site.series.frames[1].mean((1, 2)), abs=0.001)
+
+
+@pytest.mark.parametrize("successor", ["is at work", "has finished"])
+def test_a_run_that_lost_its_lease_installs_nothing(job, tmp_path, monkeypatch, successor):
+    def suspended(*arguments):
+        lease = tmp_path / ".s2superf/lease"
+        lease.write_text('{"owner": "another"}') if successor == "is at work" else lease.unlink()
+        return publish.publish_results(*arguments)
+
+    monkeypatch.setattr("s2superf.commands.run.publish_results", suspended)
+    with pytest.raises(s2superf.TransientError, match="another run"):
+        s2superf.superresolve(**job, output=tmp_path)
+    assert not list(tmp_path.glob("[!.]*"))
+
+
+@pytest.mark.parametrize(("action", "count"), [("remove", 3), ("copy", 2), ("copy", 12)])
+def test_replacing_a_result_in_a_bucket_is_whole_or_nothing(
+    site, tmp_path, monkeypatch, action, count
+):
+    small = area(site.part(9, 9, 9, 9)) | {
+        "catalog": site.catalog,
+        "end": END,
+        "start": "2025-07-01",
+    }
+    store = RemoteStore(f"memory://{tmp_path.name}")
+    (item,) = s2superf.superresolve(**small, scale=2, output=store.location).items
+    real, left = getattr(RemoteStore, action), [count]
+
+    def breaking(self, *names):
+        left[0] -= names[-1].startswith(item.id)
+        if left[0] <= 0:
+            raise s2superf.TransientError("cannot reach it")
+        return real(self, *names)
+
+    def sides():
+        """Of the rasters that the item links to, and of those in its folder."""
+        assets = read_json(store, f"{item.id}/{item.id}.json")["assets"]
+        linked = [posixpath.normpath(f"{item.id}/{assets[name]['href']}") for name in item.assets]
+        present = [f"{item.id}/{name}" for name in store.files(item.id) if name.endswith(".tif")]
+        files = ([n for n in names if "original" not in n] for names in (linked, present))
+        return [{MemoryFile(store.read(name)).open().width for name in own} for own in files]
+
+    with monkeypatch.context() as patch, pytest.raises(s2superf.TransientError):
+        patch.setattr(RemoteStore, action, breaking)
+        s2superf.superresolve(**small, scale=3, overwrite=True, output=store.location)
+    linked, present = sides()
+    assert linked == {27} and len(present) <= 1
+    assert s2superf.superresolve(**small, scale=3, output=store.location).tiles_solved == 0
+    assert sides() == [{27}, {27}] and not store.files("s2superf-kept")
+
+
 def test_abandoned_work_is_removed(site, run, tmp_path, monkeypatch):
     small = area(site.part(9, 9, 9, 9)) | {"scale": 2, "products": "ndvi"}
     settings = small | {"catalog": site.catalog, "end": END, "output": tmp_path / "out"}
 
+    def work():
+        return set(tmp_path.glob(f"out/.s2superf/{'?' * 16}/*"))
+
     def unfinished(**changes):
-        before = set(tmp_path.glob("out/.s2superf/*/*"))
+        before = work()
         interrupted(monkeypatch, "calibrate_sites", **settings | changes)
-        return set(tmp_path.glob("out/.s2superf/*/*")) - before
+        return work() - before
 
     old, recent, replaced = unfinished(name="old"), unfinished(name="other"), unfinished(scale=3)
     for path in old:
         os.utime(path, (time.time() - 15 * 86400,) * 2)
     run(**small)
-    left = set(tmp_path.glob("out/.s2superf/*/*"))
-    assert old and recent and left - recent == {p for p in replaced if p.name == "run.json"}
-    assert recent <= left
+    assert old and recent and replaced and work() == recent
 
 
 @pytest.fixture

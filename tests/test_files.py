@@ -299,5 +299,5 @@ def test_a_zip_past_the_limit_is_refused_unread(made, tmp_path, monkeypatch):
     monkeypatch.setattr("s2superf.sources.files.listing.MAX_MEMBER_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("20250601_B04.tif", bytes(2000))
-    with pytest.raises(UsageError, match="over the limits"):
+    with pytest.raises(UsageError, match="over the limit"):
         made(tmp_path / "a.zip")

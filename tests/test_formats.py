@@ -12,17 +12,12 @@ import rasterio
 from support import END, FORMAT_1, area, pixels, record, reflectance, values
 
 import s2superf
-from s2superf.aoi.fields import AreaRequest, load_fields
-from s2superf.commands.recipes import recipes_of
+from s2superf.aoi.fields import load_fields
 from s2superf.core.fingerprint import fingerprint
+from s2superf.output.upgrades import released_run_folder
 from s2superf.solve.decoder.weights import WEIGHTS
 
 OLD = "area_20250616"
-
-
-def recipe(**settings):
-    checked = s2superf.Settings.of(**settings)
-    return recipes_of(load_fields(checked.part(AreaRequest))[0], checked)[0]
 
 
 def test_a_ratio_of_stored_numbers_is_the_ndvi(site, run):
@@ -34,10 +29,6 @@ def test_a_ratio_of_stored_numbers_is_the_ndvi(site, run):
         assert np.abs(file.read() / 1e4 - site.series.frames[7, :, 20:50, 20:50]).max() < 1e-4
 
 
-def test_a_command_keeps_the_recipe_that_format_1_stored_for_it():
-    assert recipe(bbox="9,50,9.01,50.01") == "4a1f4828fe57b98d"
-
-
 @pytest.mark.parametrize("version", [1, 3])
 def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, version):
     released = FORMAT_1.with_name(f"format-{version}")
@@ -45,9 +36,10 @@ def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, ve
     settings = area(site.part(40, 40, 14, 14)) | {"scale": 2, "catalog": site.catalog}
     path = output / OLD / f"{OLD}.json"
     document = json.loads(path.read_text())
-    document["properties"]["s2superf:recipe"] = recipe(**settings)  # it holds the catalog's path
-    scenes = document["properties"]["s2superf:scenes_found"]
-    scenes[:] = [item.id for item in site.items[: len(scenes)]]
+    properties = document["properties"]
+    for date, item in zip(properties["s2superf:dates"], site.items, strict=False):
+        date["scenes"] = [item.id]
+    properties["s2superf:scenes_found"] = [d["scenes"][0] for d in properties["s2superf:dates"]]
     path.write_text(json.dumps(document))
     before = {file: file.read_bytes() for file in path.parent.rglob("*.*")}
 
@@ -56,7 +48,7 @@ def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, ve
     new = run(**settings)
     assert before == {file: file.read_bytes() for file in path.parent.rglob("*.*")}
     items = pystac.Catalog.from_file(output / "catalog.json").get_items()
-    assert [item.properties["s2superf:format_version"] for item in items] == [version, 4]
+    assert [item.properties["s2superf:format_version"] for item in items] == [version, 5]
     assert hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:12] == record(new.items[0])["decoder"]
     rows = list(csv.DictReader((output / "ndvi.csv").read_text("utf-8-sig").splitlines()))
     (stored,) = csv.DictReader((released / "ndvi.csv").read_text("utf-8-sig").splitlines())
@@ -64,17 +56,24 @@ def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, ve
 
     new.items += old.items
     mixed = new.open(product="original")
-    assert mixed.green[0].mean() == pytest.approx(
+    assert mixed.green[-1].mean() == pytest.approx(
         site.series.frames[7, 1, 40:54, 40:54].mean(), abs=1e-4
     )
-    assert mixed.green[1].mean() == pytest.approx(
+    assert mixed.green[0].mean() == pytest.approx(
         site.series.frames[3, 1, 40:54, 40:54].mean(), abs=0.005
     )
 
 
+def test_an_unfinished_run_is_looked_for_where_the_first_release_left_it():
+    settings = s2superf.Settings.of(bbox="9,50,9.01,50.01")
+    found = released_run_folder(load_fields(settings)[0], settings)
+    assert found == f".s2superf/{fingerprint(['4a1f4828fe57b98d'], None)}"
+
+
 def test_an_unfinished_run_of_format_1_resumes_with_its_dates(site, run, tmp_path):
     settings = area(site.part(40, 40, 14, 14)) | {"scale": 2, "catalog": site.catalog}
-    folder = tmp_path / "out/.s2superf" / fingerprint([recipe(**settings)], END)
+    checked = s2superf.Settings.of(**settings, end=END)
+    folder = tmp_path / "out" / released_run_folder(load_fields(checked)[0], checked)
     folder.mkdir(parents=True)
     scenes = [item.id for item in site.items[:5]]
     started = {"format_version": 1, "period": ["2025-05-31", END], "scenes": scenes}

@@ -25,7 +25,7 @@ from s2superf.simulate.stac import write_catalog
 from s2superf.sources import choice
 from s2superf.store import lease
 from s2superf.store.lease import Lease
-from s2superf.store.output import locked, open_store
+from s2superf.store.opening import locked, open_store
 
 
 @pytest.fixture

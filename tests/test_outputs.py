@@ -10,8 +10,7 @@ import pytest
 from support import END, LABELS, area, lonlat, pixels, record, values, write_geojson
 
 import s2superf
-from s2superf.export.items import FORMAT_VERSION, stored_entries
-from s2superf.store.local import LocalStore
+from s2superf.export.items import FORMAT_VERSION
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +49,7 @@ def test_an_output_from_a_newer_format_is_left_alone(farm, tmp_path):
         path.read_text().replace(f'format_version": {FORMAT_VERSION}', 'format_version": 99')
     )
     with pytest.raises(s2superf.UsageError, match="newer s2superf"):
-        stored_entries(LocalStore(copy))
+        s2superf.change(output=copy)
 
 
 def test_items_list_their_bands(farm):

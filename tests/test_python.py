@@ -8,9 +8,10 @@ import numpy as np
 import odc.stac
 import pytest
 from pystac.extensions.projection import ProjectionExtension
-from support import END, area, lonlat, pixels, reflectance, values
+from support import END, area, lonlat, pixels, reflectance, rms, values
 
 import s2superf
+from s2superf.core.bands import FINE
 from s2superf.simulate.stac import EPSG
 
 
@@ -82,13 +83,27 @@ def test_a_cubo_style_stack_of_reflectance_with_odd_sides(site, loaded):
     )
 
 
+def test_a_stack_on_odd_pixels_gives_the_20_m_bands_of_its_even_neighbour(site):
+    items = [item.clone() for item in site.items[:2]]
+    for item in items:
+        ProjectionExtension.add_to(item)
+    stack = odc.stac.load(items, [*FINE, "swir16", "scl"], geobox=site.box.geobox(EPSG))
+    whole, odd = (
+        s2superf.superresolve_stack(stack.isel(x=part, y=part), offset=-0.1, scale=2)
+        for part in (slice(0, 64), slice(1, 63))
+    )
+    difference = (odd - whole).sel(band="swir16")
+    assert difference.shape == (1, 124, 124) and difference.notnull().all()
+    assert rms(difference) < 0.005
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda stack: stack, "give offset"),
         (lambda stack: stack.drop_vars("nir"), "no nir"),
         (lambda stack: stack.isel(x=slice(None, None, 2)), "not 10 m"),
-        (lambda stack: stack.isel(time=0), "dimensions"),
+        (lambda stack: stack.drop_vars("time"), "no dates"),
     ],
 )
 def test_ambiguous_stacks_are_refused(loaded, change, message):

@@ -79,7 +79,13 @@ def test_a_mixed_output_draws_without_holes_and_outlines_what_was_filled(site, r
     items = write_scenes(tmp_path / "in", dataclasses.replace(site.series, frames=frames))
     output, box = shutil.copytree(FORMAT_1, tmp_path / "out"), site.part(40, 40, 14, 14)
     cloud = write_geojson(tmp_path / "2025-07-06.geojson", [lonlat(site.part(42, 42, 4, 10))])
-    settings = {"date": "2025-07-06", "mark_cloud": cloud, "write_masks": True, "scale": 2}
+    settings = {
+        "date": "2025-07-06",
+        "mark_cloud": cloud,
+        "write_masks": True,
+        "scale": 2,
+        "name": "later",
+    }
     run(**area(box), **settings, catalog=write_catalog(tmp_path / "in", items))
     found, picture = opened_in_qgis(output, tmp_path, "2025-06-16", "2025-07-06")
     assert all(layer["valid"] for layer in found["layers"])

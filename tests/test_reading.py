@@ -145,6 +145,23 @@ def test_a_damaged_cache_or_a_changed_file_costs_only_a_download(large, server, 
     assert np.array_equal(read(href=server.href(copy)), large[2][3])
 
 
+@pytest.mark.parametrize("released", [False, True], ids=["today's", "from 0.2.0"])
+def test_no_damaged_byte_of_the_cache_reaches_the_pixels(large, server, read, tmp_path, released):
+    path = large[0] / "plain.tif"  # with no compression, which might notice
+    rasterio.shutil.copy(large[0] / "a/red.tif", path, driver="COG", compress="none")
+    read(href=server.href(path))
+    if released:
+        for file in list(tmp_path.glob("*/*/*-*")):
+            file.rename(file.with_name(file.name.rpartition("-")[0]))
+        server.served.clear()
+        assert np.array_equal(read(href=server.href(path)), large[2][0]) and not server.served
+    largest = max(tmp_path.glob("*/*/*-*"), key=lambda file: file.stat().st_size)
+    content = bytearray(largest.read_bytes())
+    content[40_000] ^= 1
+    largest.write_bytes(content)
+    assert np.array_equal(read(href=server.href(path)), large[2][0])
+
+
 def test_jpeg_2000_is_read_in_few_requests(large, server, read):
     path = large[0] / "red.jp2"
     options = {"quality": 100, "reversible": True, "blockxsize": 1024, "blockysize": 1024}

@@ -16,7 +16,7 @@ from scipy import ndimage
 from support import ROOT, area, bicubic, pixels, record, reflectance, rms, values
 
 import s2superf
-from s2superf.aoi.fields import AreaRequest, load_fields
+from s2superf.aoi.fields import load_fields
 from s2superf.aoi.files import read_features
 from s2superf.core.bands import BANDS, COARSE, FINE
 from s2superf.core.counts import day_number
@@ -135,7 +135,7 @@ def test_bolzanos_hot_and_wrapped_pixels_do_not_show(run):
 )
 def test_real_boundary_files(name, count, hectares, place):
     path = DATA / "files/boundaries" / name
-    found, _ = load_fields(s2superf.Settings.of(aoi=path).part(AreaRequest))
+    found, _ = load_fields(s2superf.Settings.of(aoi=path))
     assert len(read_features(path, None).geometries) == count
     assert 100 * sum(area_km2(field.shape) for field in found) == pytest.approx(hectares, abs=0.1)
     assert found[0].shape.centroid.coords[0] == pytest.approx(place, abs=0.1)
@@ -149,7 +149,7 @@ def test_real_safe_metadata_of_both_baselines(site, tmp_path):
         for name in re.findall("<IMAGE_FILE>(.*_10m)<", (product / "MTD_MSIL2A.xml").read_text()):
             (product / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(site.items[0].assets["red"].href, product / f"{name}.jp2")
-    scenes = s2superf.Settings.of(catalog=tmp_path / "in").part(FileSource).contents()
+    scenes = FileSource(s2superf.Settings.of(catalog=tmp_path / "in")).contents()
     assert {(f"{s.time:%F %H:%M}", s.orbit, s.assets["nir"].offset) for s in scenes} == {
         ("2022-10-05 11:56", 23, -0.1),
         ("2021-01-22 13:42", 81, 0),

@@ -270,11 +270,15 @@ def test_printing_gives_every_row_and_a_page_per_field(browser, demo):
         page.emulate_media(media="print")
         assert page.locator("#pages .season").count() == len(column(page)) == len(FIELDS)
         assert (
-            page.locator("#pages img").evaluate_all(
+            page.locator("#pages img:not(.marks)").evaluate_all(
                 "all => all.filter(one => one.naturalWidth).length"
             )
             == 14
         )
+        marks = page.locator("#pages .marks").evaluate_all(
+            "all => all.map(one => one.naturalWidth)"
+        )
+        assert marks and all(marks)
 
 
 def test_names_stay_text_and_filled_parts_are_outlined(browser, site, run, tmp_path):

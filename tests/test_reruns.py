@@ -78,7 +78,7 @@ def test_adding_a_field_solves_that_field_alone(site, again, tmp_path, caplog):
         aoi = write_geojson(tmp_path / "farm.geojson", shapes[:count], id=["old", "young"])
         results.append(again(range(5), aoi, id_field="id", tile_size=48)[0])
     assert results[1].tiles_solved == 1 and results[1].items[0] == results[0].items[0]
-    assert "New or changed fields: young" in caplog.text and len(results[1].items) == 2
+    assert "New fields: young" in caplog.text and len(results[1].items) == 2
 
 
 def test_a_piece_of_ground_gets_the_same_pixels_in_any_area(site, run, tmp_path):

@@ -4,12 +4,14 @@ import datetime as dt
 import json
 import shutil
 
+import geopandas
 import numpy as np
 import pystac
 import pytest
 import rasterio
 import shapely
 import torch
+from PIL import Image
 from rasterio.enums import ColorInterp
 from rio_cogeo import cog_validate
 from scipy import ndimage
@@ -85,7 +87,8 @@ def test_the_command_gives_valid_cogs_and_a_portable_catalog(site, tmp_path):
         assert float(file.tags(1)["STATISTICS_MEAN"]) == pytest.approx(counts[0].mean())
     baseline = bicubic(site.series.frames[7])[:, *box.within(site.box, 5)]
     assert rms(counts / 1e4 - site.truth(7, box)) < 0.8 * rms(baseline - site.truth(7, box))
-    assert [path.name for path in (moved / ".s2superf").iterdir()] in ([], ["lock"])
+    hidden = {path.name for path in (moved / ".s2superf").iterdir()}
+    assert hidden - {"lock"} == {"items", "jobs", "written.json"}
 
 
 def test_overviews_hold_the_image(site, run):
@@ -220,6 +223,12 @@ def test_a_day_without_an_overpass_gets_the_nearest_and_says_so(site, run, caplo
     assert item.date == dt.date(2025, 6, 16) and "No overpass on 2025-06-17" in caplog.text
 
 
+def test_an_overcast_day_gets_the_nearest_that_sees_the_ground(site, run, caplog):
+    (item,) = run(**area(site.part(40, 40, 9, 9)), date="2025-06-11", scale=2).items
+    assert item.id in ("area_20250606", "area_20250616") and item.filled_share == 0
+    assert "No overpass on 2025-06-11 sees the ground" in caplog.text
+
+
 def test_every_clear_date_keeps_its_own_state(site, run):
     box = site.part(8, 8, 80, 96)
     result = run(**area(box), date="all")
@@ -295,7 +304,7 @@ def test_another_runs_result_is_replaced_only_when_asked(site, run, tmp_path):
     (first,) = run(**box).items
     notes = tmp_path / "out" / first.id / "my notes.txt"
     notes.write_text("mine")
-    with pytest.raises(s2superf.UsageError, match="--overwrite"):
+    with pytest.raises(s2superf.UsageError, match="made with --scale 5, not 2; add --overwrite"):
         run(**box, scale=2)
     assert reflectance(first).shape == (4, 45, 45)
     (second,) = run(**box, scale=2, overwrite=True, products="reflectance").items
@@ -324,7 +333,7 @@ def test_a_very_large_result_is_a_vrt_over_cogs(site, run, tmp_path, monkeypatch
         )
     parts = list((tmp_path / "out").glob("*/*_ndvi_*.tif"))
     assert len(parts) == 8 and cog_validate(parts[0])[0]  # one corner holds none of the disc
-    assert record(item) | {"created": 0} == record(whole) | {"created": 0}
+    assert record(item) | {"created": 0, "files": 0} == record(whole) | {"created": 0, "files": 0}
     assert list(result.open().data_vars)[3] == "nir"
 
 
@@ -349,6 +358,19 @@ def test_a_dry_run_reads_no_pixels_and_writes_nothing(site, tmp_path):
     )
     assert min(plan["bytes_to_read"], plan["bytes_to_write"], plan["cpu_seconds"]) > 0
     assert "To write" in done.stderr and not (tmp_path / "out").exists()
+
+
+def test_a_dry_runs_time_grows_with_the_fields(site):
+    def seconds(count):
+        boxes = site.box.split(2, 2)[:count]
+        table = geopandas.GeoDataFrame(
+            {"id": range(count)}, geometry=[b.outline for b in boxes], crs=EPSG
+        )
+        return s2superf.dry_run(
+            table, id_field="id", catalog=site.catalog, end=END, workers=1
+        ).cpu_seconds
+
+    assert seconds(1000) > 5 * seconds(20)
 
 
 @pytest.mark.parametrize(
@@ -418,6 +440,18 @@ def test_evaluate_finds_real_detail_and_adds_it_to_the_report(site, scheduler, t
     ):
         with pytest.raises(s2superf.UsageError, match=words):
             s2superf.evaluate(**settings, reference=reference, output=tmp_path)
+
+
+def test_evaluate_tries_each_field_of_a_tile_on_its_own_date(site, tmp_path):
+    shapes = [lonlat(site.part(top, 40, 12, 12)) for top in (20, 60)]
+    aoi = write_geojson(tmp_path / "farm.geojson", shapes, id="ab")
+    cloud = write_geojson(tmp_path / "2025-07-06.geojson", [shapes[0].buffer(2e-4)])
+    settings = {"id_field": "id", "catalog": site.catalog, "end": "2025-07-07", "scale": 2}
+    found = s2superf.evaluate(aoi, mark_cloud=cloud, output=tmp_path / "out", **settings)
+    assert [one.date for one in found] == ["2025-07-01", "2025-07-06"]
+    for one in found:  # a cloudy part would be flat grey
+        panels = np.array(Image.open(tmp_path / "out" / one.picture)).astype(int)
+        assert (np.abs(panels - 200).max(2) < 3).mean() < 0.02
 
 
 def test_evaluate_says_when_a_site_gained_nothing(scheduler, tmp_path):

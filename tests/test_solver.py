@@ -6,11 +6,12 @@ import torch
 from scipy import ndimage
 from support import frames_of, gain_db, rms, sharpened
 
-from s2superf.core.bands import FINE
 from s2superf.core.grid import Box
+from s2superf.core.settings import RasterSettings
 from s2superf.core.sky import Sky
 from s2superf.masking.screening import screen
 from s2superf.masking.stack import Burst
+from s2superf.pipeline.layers import solve_layers
 from s2superf.simulate.ground import draw_ground, mottle
 from s2superf.simulate.instrument import Instrument
 from s2superf.simulate.series import simulate_series
@@ -25,8 +26,6 @@ from s2superf.solve.fit import Frames
 from s2superf.solve.paper import fit_paper
 from s2superf.solve.render import Recipe, fit_tiles
 from s2superf.solve.sensor import Sentinel2
-from s2superf.tasks.layers import solve_layers
-from s2superf.tasks.orders import Making
 
 PLAIN = Sentinel2(use_lattice=False)
 
@@ -233,7 +232,7 @@ def test_tiles_with_different_clear_dates_share_a_batch(site):
     sky[0, :, :60] = Sky.CLOUD
     whole = Burst(frames, sky, haze, times, (0,) * 9, Box(0, 0, 96, 112))
     bursts = [whole.over(box) for box in (Box(0, 0, 96, 56), Box(0, 56, 96, 112))]
-    order, shown = Making(3, "fast", None, FINE, (), "fill", False), [[7], [0, 5]]
+    order, shown = RasterSettings(scale=3, products="reflectance"), [[7], [0, 5]]
 
     calibration = calibrate([frames_of(site.series, whole.ground)])
 

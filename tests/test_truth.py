@@ -191,7 +191,7 @@ def test_excluded_dates_are_not_read_shown_or_used(site, run, caplog):
     (first,) = run(**box, exclude_dates=CLOUDY).items
     (item,) = run(**box, exclude_dates=f"{CLEAR}..{CLOUDY}, 2025-06-01; 2025-06-02").items
     assert str(item.date) == "2025-07-01" and len(record(item)["dates"]) == 6
-    assert "no overpass on 2025-06-02" in caplog.text and f"folders: {first.id}" in caplog.text
+    assert "no overpass on 2025-06-02" in caplog.text and f"excluded: {first.id}" in caplog.text
     (again,) = run(**box, exclude_dates=f"{CLEAR}..{CLOUDY}").items
     assert again.id == f"{item.id}_r2" and run(**box, exclude_dates=f"{CLEAR}..{CLOUDY}").up_to_date
 

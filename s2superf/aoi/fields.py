@@ -1,8 +1,7 @@
 """The fields of a job: each becomes one result."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import shapely
 
@@ -11,8 +10,10 @@ from s2superf.aoi.features import Features, matching, spelled
 from s2superf.aoi.files import read_features
 from s2superf.aoi.naming import distinct_names
 from s2superf.aoi.outlines import area_of
-from s2superf.core.errors import S2SuperFError, UsageError
+from s2superf.core.errors import UsageError
+from s2superf.core.fingerprint import fingerprint
 from s2superf.core.geometry import area_km2, neighbourhoods, parse_crs, simple_parts
+from s2superf.core.settings import AreaSettings
 
 MAX_KM2 = 60_000
 MAX_VERTICES = 2_000_000
@@ -24,35 +25,21 @@ FAR_APART = 0.05  # degrees, some 5 km; parts of an AOI beyond this become separ
 @dataclass(frozen=True)
 class Field:
     label: str  # as the user wrote it
-    name: str  # safe in file names, and distinct within the job
+    name: str  # safe in file names, and distinct within the output
     shape: shapely.Geometry  # polygons in longitude and latitude
+    outline_id: str = ""  # results that share it show the same ground
 
 
-@dataclass(frozen=True)
-class AreaRequest:
-    """Its fields are the settings of the same names."""
+class Unusable(NamedTuple):
+    """A feature that gives no field."""
 
-    aoi: Any
-    aoi_path: Path | None
-    bbox: tuple[float, float, float, float] | None
-    layer: str | None
-    aoi_crs: str | None
-    aoi_encoding: str | None
-    where: str | None
-    buffer: float | None
-    id_field: str | None
-    name: str | None
-
-    @property
-    def title(self) -> str:
-        return spelled(self.name or (self.aoi_path.stem if self.aoi_path else "area"))
+    label: str
+    name: str
+    error: UsageError
 
 
-Failures = dict[str, S2SuperFError]  # by field name
-
-
-def load_fields(request: AreaRequest) -> tuple[list[Field], Failures]:
-    """The usable fields, and why each of the others is not."""
+def load_fields(request: AreaSettings) -> tuple[list[Field], list[Unusable]]:
+    """They are named as in an empty output."""
     features = _features(request)
     if all(shape is None for shape in features.geometries):
         raise UsageError(
@@ -64,7 +51,9 @@ def load_fields(request: AreaRequest) -> tuple[list[Field], Failures]:
         raise UsageError(f"the AOI has over {MAX_VERTICES:,} vertices; simplify it")
     crs = _crs(features, request.aoi_crs)
     if request.id_field is None:
-        candidates = _split_if_far_apart(request.title, area_of(shapes, crs, request.buffer))
+        candidates = _split_if_far_apart(
+            spelled(request.title), area_of(shapes, crs, request.buffer)
+        )
     else:
         column = _column(features, request.id_field)
         labels = (spelled(features.attributes[n].get(column)) or f"feature-{n + 1}" for n in chosen)
@@ -72,27 +61,31 @@ def load_fields(request: AreaRequest) -> tuple[list[Field], Failures]:
     if len(candidates) > MAX_FIELDS:
         raise UsageError(f"the AOI has over {MAX_FIELDS:,} fields; split the file")
 
-    prefix = f"{request.name}-" if request.name and request.id_field else ""
-    names = distinct_names([prefix + label for label, _ in candidates])
+    names = distinct_names([full_label(label, request) for label, _ in candidates])
     fields: list[Field] = []
-    failures: Failures = {}
+    unusable: list[Unusable] = []
     for name, (label, shape) in zip(names, candidates, strict=True):
         try:
-            area = area_of([shape], crs, request.buffer) if request.id_field else shape
-            fields.append(Field(label, name, _compact(area)))
+            area = _compact(area_of([shape], crs, request.buffer) if request.id_field else shape)
+            fields.append(Field(label, name, area, fingerprint(area)))
         except UsageError as error:
-            failures[name] = error
+            unusable.append(Unusable(label, name, error))
     if not fields:
-        raise next(iter(failures.values()))
+        raise unusable[0].error
     total = sum(area_km2(field.shape) for field in fields)
     if total > MAX_KM2:
         raise UsageError(
             f"the AOI covers {total:,.0f} km², over the limit of {MAX_KM2:,}; split it"
         )
-    return fields, failures
+    return fields, unusable
 
 
-def _features(request: AreaRequest) -> Features:
+def full_label(label: str, request: AreaSettings) -> str:
+    """What a field's name is made from."""
+    return f"{request.name}-{label}" if request.name and request.id_field else label
+
+
+def _features(request: AreaSettings) -> Features:
     aoi = request.aoi
     if request.bbox:
         west, south, east, north = request.bbox

@@ -18,6 +18,7 @@ from s2superf.aoi.geojson import read_json
 from s2superf.aoi.isoxml import read_task_data
 from s2superf.core.errors import UsageError
 from s2superf.core.geometry import simple_parts
+from s2superf.store.archives import is_visible, members
 from s2superf.store.local import temporary_folder
 
 MAX_BYTES = 500_000_000
@@ -70,15 +71,14 @@ def read_features(
 
 def _unpacked(archive: Path, folder: Path) -> Path:
     with zipfile.ZipFile(archive) as packed:
-        if len(packed.infolist()) > MAX_MEMBERS:
-            raise UsageError(f"{archive.name} holds over {MAX_MEMBERS:,} files; pack only the area")
-        if sum(member.file_size for member in packed.infolist()) > MAX_BYTES:
+        found = members(packed, MAX_MEMBERS)
+        if sum(member.file_size for member in found.values()) > MAX_BYTES:
             raise UsageError(
                 f"{archive.name} unpacks to over the limit of {MAX_BYTES // 10**6} MB; simplify it"
             )
         folder.mkdir()
-        for member in packed.infolist():
-            member.filename = member.filename.replace("\\", "/")  # as old Windows tools write it
+        for path, member in found.items():
+            member.filename = str(path)
             packed.extract(member, folder)
     return folder
 
@@ -90,9 +90,7 @@ def _files_in(folder: Path) -> list[Path]:
             raise UsageError(
                 f"{folder.name} holds over {MAX_MEMBERS:,} files; name the area's file"
             )
-        # macOS adds a hidden twin of every file.
-        hidden = any(part.startswith((".", "__MACOSX")) for part in file.relative_to(folder).parts)
-        if file.suffix.lower() in FORMATS and not hidden:
+        if file.suffix.lower() in FORMATS and is_visible(file.relative_to(folder)):
             found.append(file)
     return sorted(found)
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,14 +21,13 @@ from s2superf.aoi.files import ARCHIVES, FORMATS, MAX_BYTES, read_features
 from s2superf.core.errors import UsageError
 from s2superf.core.geometry import LONLAT, parse_crs, polygons_of, projected
 from s2superf.core.sky import Sky
-from s2superf.core.times import Moment
+from s2superf.core.times import Moment, time_in
 
 log = logging.getLogger(__name__)
 
 MAX_FILES = 5000
 RASTERS = (".tif", ".tiff")
 DATE_COLUMNS = ("date", "datetime")
-_DATE_IN_NAME = r"(?<!\d)20\d\d([-_.]?)[01]\d\1[0-3]\d(T\d\d:?\d\d(:?\d\d)?)?(?!\d)"
 
 
 @dataclass(frozen=True)
@@ -91,10 +89,9 @@ def _files(path: Path, option: str) -> list[Path]:
 
 
 def _named_moment(name: str, remedy: str) -> Moment:
-    match = re.search(_DATE_IN_NAME, name)
-    if not match:
+    if not (time := time_in(name, before_clock="T")):
         raise ValueError(f"it names no date; {remedy}")
-    return Moment.parse(match[0].replace("_", "-"))
+    return Moment.parse(time)
 
 
 def _polygon_marks(path: Path, sky: Sky) -> Iterator[Mark]:

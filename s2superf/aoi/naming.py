@@ -2,18 +2,19 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from itertools import count
 
 LONGEST = 40  # characters
 
 
-def distinct_names(labels: list[str]) -> list[str]:
+def distinct_names(labels: list[str], in_use: Iterable[str] = ()) -> list[str]:
     """File names that differ even where the file system ignores case.
 
     A label that is a good name already keeps it, and no repeat takes the name of another label.
     """
     stems, names = list(map(_safe, labels)), {}
-    taken: set[str] = set()
+    taken = {name.casefold() for name in in_use}
     for position in sorted(range(len(labels)), key=lambda n: stems[n] != labels[n]):
         if stems[position].casefold() not in taken:
             taken.add(stems[position].casefold())
@@ -26,6 +27,17 @@ def distinct_names(labels: list[str]) -> list[str]:
                 taken.add(name.casefold())
                 names[position] = name
     return [names[position] for position in range(len(labels))]
+
+
+def made_from(name: str, label: str) -> bool:
+    """Whether any release could have given a label that name. They differ in signs and marks."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).casefold()))
+
+    stems = name, re.sub(r"-\d+$", "", name)
+    was_cut = len(stems[1]) >= LONGEST - 1 and letters(label).startswith(letters(stems[1]))
+    return was_cut or _safe(label) in stems or letters(label) in map(letters, stems)
 
 
 def _safe(label: str) -> str:

@@ -1,15 +1,23 @@
 """Run every job of a job file; one failure stops no other."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, TextIO
 
 from s2superf.commands.jobfile import read_jobs
 from s2superf.commands.result import Result
-from s2superf.commands.run import run, write_summary
-from s2superf.core.errors import PARTIAL_SUCCESS, S2SuperFError, TransientError, as_failure
-from s2superf.store.output import open_store
+from s2superf.commands.run import run_job
+from s2superf.core.errors import (
+    PARTIAL_SUCCESS,
+    S2SuperFError,
+    TransientError,
+    as_failure,
+    summary_of,
+)
+from s2superf.output.holding import Output
+from s2superf.store.opening import open_store
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +25,11 @@ log = logging.getLogger(__name__)
 @dataclass
 class BatchResult:
     jobs: dict[str, Result | S2SuperFError] = field(default_factory=dict)  # by name
+
+    def add(self, name: str, outcome: Result | S2SuperFError) -> None:
+        self.jobs[name] = outcome
+        if isinstance(outcome, S2SuperFError):
+            log.error(f"Job {name} failed: {outcome}")
 
     @property
     def exit_code(self) -> int:
@@ -34,18 +47,33 @@ class BatchResult:
 
 
 def run_batch(path: str | PathLike[str], progress: TextIO | None = None) -> BatchResult:
+    """An output is held from its first job to its last, and its overview is written once."""
     jobs, batch = read_jobs(path), BatchResult()
-    for name, settings in jobs.items():
-        log.info(f"Job {name}")
-        try:
-            batch.jobs[name] = run(settings, progress)
-        except Exception as error:
-            failure = as_failure(error)
-            log.error(f"Job {name} failed: {failure}")
-            batch.jobs[name] = failure
-    for output in {settings.output for settings in jobs.values()}:
-        own = BatchResult(
-            {name: batch.jobs[name] for name, job in jobs.items() if job.output == output}
-        )
-        write_summary(open_store(output), own.summary())
+    locations = {name: open_store(job.output).location for name, job in jobs.items()}
+    last = {location: name for name, location in locations.items()}
+    with ExitStack() as stack:
+        outputs = {location: stack.enter_context(Output(location)) for location in last}
+        for name, settings in jobs.items():
+            log.info(f"Job {name}")
+            output = outputs[locations[name]]
+            result = Result(output.location, settings.period())
+            try:
+                batch.add(name, run_job(output, settings, result, progress) or result)
+            except Exception as error:
+                batch.add(name, as_failure(error))
+            except BaseException as error:
+                output.write_summary(summary_of(error))
+                raise
+            if name == last[output.location]:
+                _close(output, [job for job in jobs if locations[job] == output.location], batch)
     return batch
+
+
+def _close(output: Output, names: list[str], batch: BatchResult) -> None:
+    try:
+        output.write_overview()
+    except Exception as error:
+        for name in names:
+            batch.add(name, as_failure(error))
+    output.write_summary(BatchResult({name: batch.jobs[name] for name in names}).summary())
+    output.close()

@@ -1,22 +1,24 @@
-"""The change between two dates of an output, for each field."""
+"""`s2superf change`: the change between two dates of an output, for each field."""
 
 import datetime as dt
 import logging
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 from s2superf.core.errors import UsageError
 from s2superf.core.products import CHANGE_COLOURS
 from s2superf.core.settings import ChangeSettings
-from s2superf.export.change import write_change
-from s2superf.export.items import StoredItem, current, stored_entries
+from s2superf.export.items import StoredItem
 from s2superf.export.styles import qml
 from s2superf.export.table import spreadsheet
 from s2superf.export.vectors import LAYERS
-from s2superf.store.files import HIDDEN
-from s2superf.store.output import locked, open_store
+from s2superf.farm.change import change_between
+from s2superf.output.holding import Output
 
 log = logging.getLogger(__name__)
+
+WRITTEN_AT_ONCE = 1 << 26  # bytes
 
 
 @dataclass(frozen=True)
@@ -30,36 +32,39 @@ class Change:
     raster: str
 
 
-def write_changes(settings: ChangeSettings) -> list[Change]:
-    store, index, found = open_store(settings.output), settings.index.lower(), []
-    if not (stored := stored_entries(store)):
-        raise UsageError(f"{store.location} holds no results; name an earlier run's --output")
-    entries = [entry for entry in current(stored) if index in entry.products]
-    fields = [list(own) for _, own in groupby(entries, lambda entry: entry["name"])]
-    pairs = [pair for own in fields if (pair := _pair(own, settings))]
-    if not pairs:
-        raise UsageError(
-            f"no field in {store.location} has {index} on two such dates; run with --date all"
-        )
-    if len(pairs) < len(fields):
-        log.warning(f"{len(fields) - len(pairs)} field(s) do not have two such dates")
-    with locked(store), store.scratch(HIDDEN) as folder:
-        for first, last in pairs:
-            name = f"{LAYERS}/change/{last['name']}_{first.date:%Y%m%d}-{last.date:%Y%m%d}_{index}"
-            figures = write_change(store, first, last, index, folder / "change.tif")
-            store.put(folder / "change.tif", f"{name}.tif")
-            store.write(f"{name}.qml", qml({"stops": CHANGE_COLOURS}))
-            found.append(
-                Change(
-                    last["field"],
-                    first.date,
-                    last.date,
-                    **figures,
-                    raster=f"{store.location}/{name}.tif",
-                )
+def change(**options: Any) -> list[Change]:
+    """Write how each field of an `output` changed from the day `start` to the day `end`."""
+    settings, found = ChangeSettings.of(**options), []
+    index, folder = settings.index.lower(), f"{LAYERS}/change"
+    with Output(settings.output) as output:
+        if not output.is_ours():
+            raise UsageError(f"{output.location} holds no results; name an earlier run's --output")
+        output.hold()
+        entries = [entry for entry in output.results.live if index in entry.products]
+        fields = [list(own) for _, own in groupby(entries, lambda entry: entry["name"])]
+        pairs = [pair for own in fields if (pair := _pair(own, settings))]
+        if not pairs:
+            raise UsageError(
+                f"no field in {output.location} has {index} on two such dates; run with --date all"
             )
+        if len(pairs) < len(fields):
+            log.warning(
+                f"{len(fields) - len(pairs)} field(s) have no two such dates with one outline"
+            )
+        files: dict[str, bytes] = {}
+        for first, last in pairs:
+            name = f"{folder}/{last['name']}_{first.date:%Y%m%d}-{last.date:%Y%m%d}_{index}"
+            files[f"{name}.tif"], figures = change_between(output.store, first, last, index)
+            files[f"{name}.qml"], raster = (
+                qml({"stops": CHANGE_COLOURS}),
+                f"{output.location}/{name}.tif",
+            )
+            found.append(Change(last["field"], first.date, last.date, **figures, raster=raster))
+            if sum(map(len, files.values())) > WRITTEN_AT_ONCE:
+                output.write(files)
+                files.clear()
         rows = [{key: v for key, v in vars(one).items() if key != "raster"} for one in found]
-        store.write(f"{LAYERS}/change/{index}.csv", spreadsheet(rows))
+        output.write(files | {f"{folder}/{index}.csv": spreadsheet(rows)})
     return found
 
 
@@ -70,5 +75,7 @@ def _pair(own: list[StoredItem], settings: ChangeSettings) -> tuple[StoredItem, 
         return min(entries, key=lambda entry: abs(entry.date - day)) if day else entries[-1]
 
     last = nearest(own, settings.end)
-    earlier = [entry for entry in own if entry.date < last.date]
+    earlier = [
+        entry for entry in own if entry.date < last.date and entry["outline"] == last["outline"]
+    ]
     return (nearest(earlier, settings.start), last) if earlier else None

@@ -1,15 +1,16 @@
-"""What a job will cost, from its plan alone."""
+"""`--dry-run`: what a job will cost, from its plan alone."""
 
 import logging
 from dataclasses import dataclass
+from typing import Any
 
-from s2superf.commands.planning import load_area, plan_job
 from s2superf.core.bands import BANDS
 from s2superf.core.geometry import area_km2
 from s2superf.core.products import RASTERS
-from s2superf.core.settings import Settings
+from s2superf.core.settings import PAPER_STEPS, RasterSettings, Settings
+from s2superf.engine.base import Engine
 from s2superf.engine.machine import default_workers
-from s2superf.tasks.orders import PAPER_STEPS, Making
+from s2superf.pipeline.plan import load_area, plan_job
 from s2superf.tiling.blocks import BLOCK, blocks_for
 from s2superf.tiling.layout import Plan
 
@@ -18,8 +19,10 @@ log = logging.getLogger(__name__)
 # Rough rates on one CPU core, from the benchmarks.
 FAST_SECONDS_PER_FRAME_PIXEL = 4e-6
 PAPER_SECONDS_PER_POINT_STEP = 2e-5
-WRITE_SECONDS_PER_BYTE = 3e-8
+WRITE_SECONDS_PER_BYTE = 6e-8
+SECONDS_PER_RESULT = 0.1
 START_SECONDS = 6
+CLEAR_SHARE = 0.5  # of the dates
 COMPRESSED = 0.7
 
 
@@ -45,8 +48,9 @@ class Estimate:
         ]
 
 
-def estimate(settings: Settings) -> Estimate:
-    """Reads no pixels and writes nothing."""
+def dry_run(aoi: Any = None, **options: Any) -> Estimate:
+    """What `superresolve` would read, write and take, without reading a pixel."""
+    settings = Settings.of(aoi=aoi, **options)
     job = plan_job(load_area(settings), settings)
     plan, fields = job.plan, job.plan.fields
     area = sum(area_km2(field.shape) for field in fields)
@@ -64,18 +68,15 @@ def estimate(settings: Settings) -> Estimate:
         * (settings.scale**2 if raster.fine else 1)
         for raster in map(RASTERS.__getitem__, settings.products)
     )
-    # About every other date is clear.
-    written = area * 1e4 * per_pixel * (len(dates) / 2 if settings.date == "all" else 1)
+    shown = max(1, CLEAR_SHARE * len(dates)) if settings.date == "all" else 1
+    written = area * 1e4 * per_pixel * shown
     workers = settings.workers or default_workers()
-    seconds = (
-        START_SECONDS
-        + solving_seconds(plan, settings.part(Making), workers)
-        + written * WRITE_SECONDS_PER_BYTE
-    )
+    writing = written * WRITE_SECONDS_PER_BYTE + len(fields) * shown * SECONDS_PER_RESULT
+    seconds = START_SECONDS + solving_seconds(plan, settings, workers) + writing / workers
     return Estimate(
         round(area, 3),
         len(fields),
-        {name: str(error) for name, error in job.failures.items()},
+        {name: str(error) for name, error in job.failures_by_name.items()},
         sorted(scene.id for scene in job.scenes),
         dates,
         sum(bool(tile.fields) for tile in plan.tiles),
@@ -85,24 +86,32 @@ def estimate(settings: Settings) -> Estimate:
     )
 
 
-def solving_seconds(plan: Plan, making: Making, workers: int) -> float:
+def solving_seconds(plan: Plan, settings: RasterSettings, workers: int) -> float:
     tiles = [tile for tile in plan.tiles if tile.fields]
-    if making.method == "paper":
-        steps = making.scale**2 * (making.steps or PAPER_STEPS) * PAPER_SECONDS_PER_POINT_STEP
-        seconds = steps * sum(tile.extent.window.area for tile in tiles)
+    if settings.method == "paper":
+        seconds = paper_seconds(
+            sum(t.extent.window.area for t in tiles), settings.scale, settings.steps
+        )
     else:
-        pixels = sum(tile.extent.window.area * len(tile.series.overpasses) for tile in tiles)
+        pixels = sum(tile.extent.window.area * len(tile.supply.overpasses) for tile in tiles)
         seconds = pixels * FAST_SECONDS_PER_FRAME_PIXEL
     return seconds / max(1, min(workers, len(tiles)))
 
 
-def warn_if_slow(plan: Plan, making: Making, device: str, workers: int) -> None:
-    if making.method == "paper" and device == "cpu":
-        expected = duration(solving_seconds(plan, making, workers))
-        log.warning(
-            f"--method paper is slow on a CPU: expect about {expected}. "
-            "Use a GPU, fewer --steps, or --method fast"
-        )
+def paper_seconds(pixels: int, scale: int, steps: int | None) -> float:
+    return pixels * scale**2 * (steps or PAPER_STEPS) * PAPER_SECONDS_PER_POINT_STEP
+
+
+def warn_if_slow(plan: Plan, settings: RasterSettings, engine: Engine) -> None:
+    if settings.method == "paper" and engine.device == "cpu":
+        log.warning(slow_on_a_cpu(solving_seconds(plan, settings, engine.workers)))
+
+
+def slow_on_a_cpu(seconds: float) -> str:
+    return (
+        f"--method paper is slow on a CPU: expect about {duration(seconds)}. "
+        "Use a GPU, fewer --steps, or --method fast"
+    )
 
 
 def duration(seconds: float) -> str:

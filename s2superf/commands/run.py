@@ -1,154 +1,147 @@
-"""The main job: plan, look at the dates, solve, publish and index. It resumes where one stopped."""
+"""`s2superf run`: make the difference between what an output holds and what it should."""
 
-import datetime as dt
 import logging
-from contextlib import suppress
+import threading
+from contextlib import ExitStack
+from importlib import import_module
 from typing import Any, TextIO
 
-from s2superf.aoi.fields import AreaRequest, Failures
 from s2superf.aoi.naming import natural_order
-from s2superf.commands.history import History
-from s2superf.commands.memory import Pin, Started, Verdicts
-from s2superf.commands.planning import Job, load_area, plan_job
-from s2superf.commands.recipes import recipes_of
+from s2superf.commands.estimate import warn_if_slow
 from s2superf.commands.result import Item, Result
-from s2superf.commands.update import make_results
 from s2superf.core.errors import (
-    BusyError,
     NoImageryError,
     S2SuperFError,
     TransientError,
     UsageError,
     summary_of,
 )
-from s2superf.core.fingerprint import fingerprint
-from s2superf.core.settings import Settings
-from s2superf.export.index import check_ours, is_indexed, json_bytes, write_index
-from s2superf.export.items import StoredItem, stored_entries
-from s2superf.store.files import HIDDEN, Store
-from s2superf.store.output import locked, open_store
-from s2superf.store.work import remove_abandoned
+from s2superf.core.settings import RasterSettings, Settings, ZoneSettings
+from s2superf.export.items import StoredItem, percent
+from s2superf.output.holding import Output
+from s2superf.pipeline.calibrate import calibrate_sites
+from s2superf.pipeline.checkpoint import Checkpoint
+from s2superf.pipeline.plan import load_area, plan_job, with_true_offsets
+from s2superf.pipeline.publish import Publishing, publish_results
+from s2superf.pipeline.request import Request
+from s2superf.pipeline.session import open_session
+from s2superf.pipeline.solve import solve_results
+from s2superf.pipeline.stretch import stretch_for
+from s2superf.pipeline.survey import survey_fields
+from s2superf.pipeline.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
-SUMMARY = "last-run.json"
+LISTED = 10  # results whose filled parts the log describes
 
 
-def run(settings: Settings, progress: TextIO | None = None) -> Result:
-    """Raises if nothing could be made; fields that fail alone are in the result's `failures`."""
-    store = open_store(settings.output)
-    result = Result(store.location, settings.period())
-    try:
-        _run(settings, store, result, progress)
-    except BusyError:
-        raise  # the summary is the other run's to write
-    except BaseException as error:
-        # A mistyped command leaves no folder behind, but an old success must not stand either.
-        with suppress(OSError, S2SuperFError):
-            if not isinstance(error, UsageError) or store.exists(SUMMARY):
-                write_summary(store, result.summary() | summary_of(error))
-        raise
+def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **options: Any) -> Result:
+    """Write sharp images of `aoi`: a path, a shapely geometry in degrees, or a GeoDataFrame.
+
+    Keywords are the fields of `Settings`, and mean what the command's options do. Progress bars go
+    to `progress`, and messages to the `s2superf` logger. Raises an `S2SuperFError` if nothing
+    could be made; fields that fail alone are in `Result.failures`.
+    """
+    settings = Settings.of(aoi=aoi, **options)
+    with Output(settings.output) as output:
+        result = Result(output.location, settings.period())
+        try:
+            failure = run_job(output, settings, result, progress)
+            with result.timed("index"):
+                output.write_overview()
+            if failure:
+                raise failure
+        except BaseException as error:
+            output.write_summary(result.summary() | summary_of(error))
+            raise
+        output.write_summary(result.summary())
     return result
 
 
-def write_summary(store: Store, summary: dict[str, Any]) -> None:
-    """Best effort: when the disk is full, that must be the error which the user sees."""
-    finished = f"{dt.datetime.now(dt.UTC):%Y-%m-%dT%H:%M:%SZ}"
-    try:
-        store.write(SUMMARY, json_bytes({"format_version": 1, "finished": finished} | summary))
-    except S2SuperFError:
-        with suppress(S2SuperFError):
-            store.remove(SUMMARY)
-
-
-def _run(settings: Settings, store: Store, result: Result, progress: TextIO | None) -> None:
-    area = load_area(settings)
-    recipes = recipes_of(area.fields, settings)
-    # By name, so that a changed command reuses what it can, and then clears what it replaces.
-    folder = f"{HIDDEN}/{fingerprint(settings.part(AreaRequest).title)}"
-    pin = Pin(store, fingerprint(recipes, settings.end))
-    if started := pin.read():
-        log.info("Resuming an unfinished run, with the dates that it started with")
-    result.period = started.period if started else area.period
-    try:
+def run_job(
+    output: Output, settings: Settings, result: Result, progress: TextIO | None
+) -> S2SuperFError | None:
+    """Fills in the `result`. Returns why every field failed, if so."""
+    with Checkpoint(output.store, load_area(settings), settings) as checkpoint:
+        result.period = checkpoint.area.period
         with result.timed("search"):
-            job = plan_job(area, settings, started)
-        with locked(store) as lease:
-            check_ours(store)
-            verdicts = Verdicts(store, f"{folder}.json")
-            history = History(
-                store, job.plan, recipes, verdicts, settings.exclude_dates, settings.overwrite
-            )
-            entries, pending = _settled(job, history)
-            finished = True
-            if pending:
-                if not started:
-                    pin.write(Started(job.period, {scene.id for scene in job.scenes}))
-                made = make_results(
-                    job, pending, history, settings, store, folder, result, progress
-                )
-                entries, finished = entries + made.entries, made.finished
-            lease.check()
-            history.save()
-            if finished:
-                store.remove(folder)
-            remove_abandoned(store, folder)
-            _conclude(entries, history, job.failures, store, result)
-            pin.remove()
-    except Exception as error:
-        # Retrying would fail again, and a scheduled job must move on to newer dates.
-        if not isinstance(error, TransientError):
-            with suppress(S2SuperFError):
-                pin.remove()
-        raise
-
-
-def _settled(job: Job, history: History) -> tuple[list[StoredItem], list[int]]:
-    """The results that stand without a look at any pixel, and the fields that need one."""
-    history.warn_of_excluded()
-    entries, pending = [], []
-    for index in job.sound_fields:
-        outcome = history.settled(index)
-        if isinstance(outcome, S2SuperFError):
-            job.failures[job.plan.fields[index].name] = outcome
-        elif outcome:
-            entries += outcome
-        else:
-            pending.append(index)
-    history.describe_news(pending)
-    if entries and not pending:
+            job = plan_job(checkpoint.area, settings, checkpoint.scenes)
+        output.hold()
+        job = job.with_fields(output.roster.named(job.plan.fields, settings))
+        upkeep = Upkeep(output, Request(job, settings, resumed=bool(checkpoint.scenes)))
+        unwritten: set[int] = set()
+        if fields := upkeep.pending():
+            checkpoint.begin(job)
+            unwritten = _make(upkeep, fields, checkpoint.folder, result, progress)
+        upkeep.finish(unwritten)
+        if not unwritten:  # else their tiles are worth keeping
+            output.store.remove(checkpoint.folder)
+    sound = [upkeep.histories[index] for index in job.sound_fields]
+    sound.sort(key=lambda own: natural_order(own.field.name))
+    result.items = [Item.of(own.items[day], output.location) for own in sound for day in own.shown]
+    if not sound:
+        return _only_failure(job.failures_by_name)
+    result.up_to_date = not upkeep.changed
+    if result.up_to_date and not fields:
         log.info("No new scene since the last run, so nothing to do; --overwrite makes it again")
-    return entries, pending
-
-
-def _conclude(
-    entries: list[StoredItem], history: History, failures: Failures, store: Store, result: Result
-) -> None:
-    if not entries:
-        raise _only_failure(failures)
-    result.up_to_date = all(entry is history.entries.get(entry.id) for entry in entries)
-    result.failures = {name: str(error) for name, error in failures.items()}
-    result.items = [
-        Item(
-            entry.id,
-            entry["field"],
-            entry.date,
-            {product: f"{store.location}/{entry.path(product)}" for product in entry.products},
-            entry.time,
-            entry["filled_share"],
-        )
-        for entry in sorted(entries, key=lambda entry: (natural_order(entry["name"]), entry.date))
-    ]
-    with result.timed("index"):
-        stored = list(history.entries.values()) if result.up_to_date else stored_entries(store)
-        if not (result.up_to_date and is_indexed(store, stored)):
-            write_index(store, stored)
-    for name, error in failures.items():
+    for name, error in job.failures_by_name.items():
+        result.failures[name] = str(error)
         log.warning(f"{name} failed: {error}")
-    write_summary(store, result.summary())
+    return None
 
 
-def _only_failure(failures: Failures) -> S2SuperFError:
+def _make(
+    upkeep: Upkeep, fields: list[int], folder: str, result: Result, progress: TextIO | None
+) -> set[int]:
+    """The stages, in the work `folder`. Returns the fields of which a result went unwritten."""
+    output, settings = upkeep.output, upkeep.request.settings
+    rasters, zoning = settings.only(RasterSettings), settings.only(ZoneSettings)
+    with result.timed("search"):
+        job = with_true_offsets(upkeep.job, settings)
+    with ExitStack() as stack:
+        with result.timed("start"):
+            opening = open_session(job.plan, fields, settings, output.store, folder, progress)
+            session = stack.enter_context(opening)
+        result.device = session.engine.device
+        warn_if_slow(job.plan, rasters, session.engine)
+        with result.timed("survey"):
+            survey = survey_fields(session, job, fields, settings)
+        if not (targets := upkeep.targets(survey)):
+            return set()
+        if settings.zones:  # their files need it at the end, and a small job would wait for it
+            threading.Thread(target=import_module, args=["pyogrio"]).start()
+        with result.timed("solve"):
+            calibrations = calibrate_sites(session, survey, {n for n, _ in targets})
+            wanted = [(n, target.overpass) for n, target in targets]
+            solved = solve_results(session, survey.names, wanted, rasters, calibrations)
+        result.tiles_solved, result.tiles_reused = solved.solved, len(solved.layers) - solved.solved
+        with result.timed("publish"):
+            stretch = stretch_for(survey.samples, rasters, upkeep.series())
+            publishing = Publishing(survey, calibrations, solved, stretch, rasters, zoning)
+            failures = publish_results(session, targets, publishing, output.results, folder)
+    upkeep.changed = True
+    job.failures.update(failures)
+    _describe_gaps([output.results.items[target.id] for n, target in targets if n not in failures])
+    return set(failures)
+
+
+def _describe_gaps(entries: list[StoredItem]) -> None:
+    for entry in entries:
+        empty = 1 - entry["data_share"]
+        if empty > 0 and entry["settings"].get("cloudy_parts") == "empty":
+            log.info(f"{percent(empty)} of {entry.id} is not seen on that overpass, and left empty")
+        elif empty > 0.01:
+            log.warning(f"{empty:.0%} of {entry.id} was never seen clear, and is empty")
+        if unreadable := entry["unreadable_scenes"]:
+            log.warning(f"Left out of {entry.id} as unreadable: {', '.join(unreadable)}")
+    filled = sorted((e for e in entries if e["filled"]), key=lambda e: -e["filled_share"])
+    for entry in filled[:LISTED]:
+        log.info(f"Filled in {entry.id}: {entry.filling}")
+    if len(filled) > LISTED:
+        log.info(f"{len(filled) - LISTED} more results have less filled in; ndvi.csv lists all")
+
+
+def _only_failure(failures: dict[str, S2SuperFError]) -> S2SuperFError:
     errors = list(failures.values())
     if len(errors) == 1:
         return errors[0]

@@ -2,8 +2,10 @@
 
 import re
 import signal
+from collections.abc import Sequence
 
 PARTIAL_SUCCESS = 4
+NAMED = 5  # things in one message
 _PASSWORD = re.compile(r"(?<=://)[^/\s@]+@")
 _QUERY = re.compile(r"""(://[^\s'"?]*|url: [^\s?]*)\?[^\s'"]*|\?[^\s'"]*=[^\s'"]*""")
 
@@ -11,6 +13,12 @@ _QUERY = re.compile(r"""(://[^\s'"?]*|url: [^\s?]*)\?[^\s'"]*|\?[^\s'"]*=[^\s'"]
 def redacted(text: str) -> str:
     """Without the passwords and query strings of URLs, which is where tokens travel."""
     return _QUERY.sub(r"\1", _PASSWORD.sub("", text))
+
+
+def some(names: Sequence[str]) -> str:
+    """The first few, for a message."""
+    more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
+    return ", ".join(names[:NAMED]) + more
 
 
 class S2SuperFError(Exception):

@@ -1,6 +1,8 @@
 """Shapes between coordinate systems."""
 
+import json
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyproj
@@ -9,7 +11,11 @@ import shapely
 from s2superf.core.errors import UsageError
 
 LONLAT = 4326
+EQUAL_AREA = 6933
+METRES_PER_DEGREE = 111_000
+THINNING = (0.5, 1, 2, 4)  # metres
 AnyCrs = int | str
+Feature = dict[str, Any]  # of GeoJSON
 
 
 def parse_crs(text: str, what: str) -> pyproj.CRS:
@@ -58,6 +64,28 @@ def simple_parts(shape: shapely.Geometry) -> list[shapely.Geometry]:
     return [part for member in shape.geoms for part in simple_parts(member)]
 
 
+def thinned(shape: shapely.Geometry, vertices: int, metre: float) -> shapely.Geometry:
+    """Within half a metre, or up to 4 m toward so few `vertices`. `metre` is one in its CRS.
+
+    A logged outline's jitter makes a buffer of it take minutes and gigabytes.
+    """
+    for tolerance in THINNING:
+        simple = shape.simplify(tolerance * metre, preserve_topology=False)
+        if shapely.get_num_coordinates(simple) <= vertices:
+            break
+    return polygons_of(simple) or shape
+
+
+def footprint(shape: shapely.Geometry, vertices: int) -> shapely.Geometry:
+    """The shape, which is in degrees, or one like it that has at most so many vertices."""
+    tolerance = 1 / METRES_PER_DEGREE
+    if shapely.get_num_coordinates(shape) > vertices:
+        shape = thinned(shape, vertices, tolerance)
+    while shapely.get_num_coordinates(shape) > vertices:
+        shape, tolerance = shape.buffer(tolerance, 1).simplify(tolerance), 4 * tolerance
+    return shape
+
+
 def utm_epsg(shape: shapely.Geometry) -> int:
     centre = shape.envelope.centroid
     return (32601 if centre.y >= 0 else 32701) + min(59, int((centre.x + 180) // 6))
@@ -65,7 +93,7 @@ def utm_epsg(shape: shapely.Geometry) -> int:
 
 def area_km2(shape: shapely.Geometry) -> float:
     """Of a shape in longitude and latitude."""
-    return projected(shape, LONLAT, 6933).area / 1e6  # an equal-area projection
+    return projected(shape, LONLAT, EQUAL_AREA).area / 1e6
 
 
 def neighbourhoods(shapes: list[shapely.Geometry], gap: float) -> list[list[int]]:
@@ -78,3 +106,12 @@ def neighbourhoods(shapes: list[shapely.Geometry], gap: float) -> list[list[int]
     for member, group in sorted(zip(members.tolist(), group_of.tolist(), strict=True)):
         found.setdefault(group, []).append(member)
     return list(found.values())
+
+
+def feature(shape: shapely.Geometry, properties: dict[str, Any]) -> Feature:
+    geometry = shapely.geometry.mapping(shapely.orient_polygons(shape))
+    return {"type": "Feature", "properties": properties, "geometry": geometry}
+
+
+def collection(features: list[Feature]) -> bytes:
+    return json.dumps({"type": "FeatureCollection", "features": features}).encode()

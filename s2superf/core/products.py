@@ -67,7 +67,7 @@ class Raster:
     layer: str  # the tile layer that it is made from
     rank: int  # its place in QGIS's list of layers
     style: dict[str, Any] = field(hash=False)  # RGB `limits`, colour `stops`, or `classes`
-    convert: Callable[[np.ndarray], Any] = np.asarray
+    convert: Callable[[np.ndarray], Any] = field(default=np.asarray, compare=False)
     bands: tuple[str, ...] | None = None  # None where the job decides
     dtype: str = "uint16"
     nodata: float = 0
@@ -118,7 +118,7 @@ _OF_FIT = Raster(
     choice=False,
     per_date=("",),
 )
-# Stored recipes list the default products in this order.
+# Stored items list the default products in this order.
 RASTERS = {
     "reflectance": _REFLECTANCE,
     "true-colour": Raster(

@@ -1,6 +1,9 @@
-"""The one model of a run's settings, shared by the command line, job files and Python."""
+"""The one model of a run's settings, shared by the command line, job files and Python.
 
-import dataclasses
+It is made of groups. A stage is given only its own, and names what it makes by their values, so
+no setting can decide a result without entering its name.
+"""
+
 import datetime as dt
 import os
 import re
@@ -31,7 +34,9 @@ TAKEN_NAMES = (
     *("ndvi_sharp", "ndvi_original", "aoi", "filled", "zones", "patches", "timeline"),
     *("image", "before", "mask", "dates", "change"),
 )
-T = TypeVar("T")
+Group = TypeVar("Group", bound="Validated")
+USUAL_MONTHS = 3
+PAPER_STEPS = 2000
 
 
 def _listed(value: Any) -> Any:
@@ -52,6 +57,7 @@ def _text(value: Any) -> Any:
 
 Day = Annotated[dt.date | None, BeforeValidator(_day)]
 Text = Annotated[str | None, BeforeValidator(_text)]
+Location = Annotated[str, BeforeValidator(_text)]
 
 
 class Validated(BaseModel):
@@ -70,10 +76,12 @@ class Validated(BaseModel):
             where = f"{first['loc'][0]}: " if first["loc"] else ""
             raise UsageError(f"{where}{reason}") from None
 
+    def only(self, group: type[Group]) -> Group:
+        """One of its groups, without the others."""
+        return group.model_construct(**{name: getattr(self, name) for name in group.model_fields})
 
-class Settings(Validated):
-    """Each field is also a command-line option, with dashes for underscores, and a job-file key."""
 
+class AreaSettings(Validated):
     aoi: Any = Field(None, description="The area: a vector file, a zip or a folder that holds one.")
     bbox: Annotated[tuple[float, float, float, float] | None, BeforeValidator(_listed)] = Field(
         None, description="The area as west,south,east,north, instead of a file."
@@ -88,6 +96,30 @@ class Settings(Validated):
     id_field: Text = Field(None, description="Give each feature its own result, named by this.")
     name: Text = Field(None, description="Names the results. Default: the AOI file's name.")
 
+    @field_validator("aoi_encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode(value or "utf-8")
+        except LookupError:
+            raise ValueError(f"{value!r} is no encoding; write it like cp1252") from None
+        return value
+
+    @property
+    def has_area(self) -> bool:
+        return self.aoi is not None or self.bbox is not None
+
+    @property
+    def aoi_path(self) -> Path | None:
+        return Path(self.aoi).expanduser() if isinstance(self.aoi, str | os.PathLike) else None
+
+    @property
+    def title(self) -> str:
+        """The job's name."""
+        return self.name or (self.aoi_path.stem if self.aoi_path else "area")
+
+
+class DateSettings(Validated):
     start: Day = Field(None, description="First day of the period (UTC), instead of --months.")
     end: Day = Field(None, description="Last day of the period (UTC), included. Default: today.")
     months: int | None = Field(
@@ -100,43 +132,28 @@ class Settings(Validated):
         (), description="Leave out days, spans (FIRST..LAST) or overpasses (DAYTHH:MM)."
     )
 
-    catalog: Annotated[str, BeforeValidator(_text)] = Field(
-        "earth-search",
-        description="earth-search, planetary-computer, copernicus, other STAC, or your own files.",
-    )
-    collection: Text = Field(None, description="Default: the catalog's Sentinel-2 collection.")
-    band_order: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
-        (), description="The bands of GeoTIFFs that do not name them, such as B2,B3,B4,B8."
-    )
-    offset: float | None = Field(
-        None,
-        ge=-0.2,
-        le=0.2,
-        description="-0.1 if all scenes include ESA's 1000, or 0. Default: found.",
-    )
-    cloud_mask: Literal["auto", "scl", "s2cloudless", "none"] = Field(
-        "auto",
-        description="What the cloud test starts from; none masks nothing at all.",
-    )
-    mark_cloud: Text = Field(
-        None, description="Your own cloud masks: dated polygons or rasters, or a folder of them."
-    )
-    mark_ground: Text = Field(
-        None, description="The same, for what is ground whatever it looks like."
-    )
-    cloudy_parts: Literal["fill", "empty"] = Field(
-        "fill", description="Fill them from the nearest clear dates, or leave them empty."
-    )
-    l1c_catalog: Text = Field(
-        None, description="Where s2cloudless finds L1C scenes. Default: the same catalog."
-    )
-    requester_pays: bool = Field(False, description="Read buckets that charge your AWS account.")
-    skip_unreadable: bool = Field(
-        False,
-        description="Leave out missing or corrupt scenes, and record them, instead of failing.",
-    )
+    @field_validator("exclude_dates", mode="before")
+    @classmethod
+    def _moments(cls, value: Any) -> tuple[str, ...]:
+        if isinstance(value, str):  # a space before a time of day, or around "..", parts nothing
+            value = re.sub(r"\s+(?=\d\d:)", "T", re.sub(r"\s*\.\.\s*", "..", value))
+        return tuple(sorted({str(Moment.parse(one)) for one in _as_list(value) if one}))
 
-    scale: int = Field(5, ge=2, le=8, description="Output pixels per 10 m: 5 gives 2 m pixels.")
+    def period(self, held: Sequence[dt.date] = ()) -> tuple[dt.date, dt.date]:
+        """The first and last day, both included. By default they take in the `held` days."""
+        end = self.end or max(held, default=dt.datetime.now(dt.UTC).date())
+        months = self.months or (MAX_MONTHS if held else USUAL_MONTHS)
+        start = self.start or end - relativedelta(months=months)
+        if held and not (self.start or self.months):
+            start = max(start, min(end, *held))
+        return start, end
+
+    @property
+    def excluded(self) -> list[Moment]:
+        return [Moment.parse(text) for text in self.exclude_dates]
+
+
+class BandSettings(Validated):
     indices: tuple[str, ...] = Field(
         (), description="Indices beside NDVI: names such as ndre, or name=formula."
     )
@@ -145,58 +162,6 @@ class Settings(Validated):
         validate_default=True,
         description="Bands to add after red, green, blue and NIR, or 'all' for ten.",
     )
-    method: Literal["fast", "paper"] = Field("fast", description="The solver.")
-    steps: int | None = Field(
-        None, ge=1, le=1_000_000, description="Optimiser steps of --method paper. Default: 2000."
-    )
-    tile_size: int = Field(160, ge=16, le=1024, description="Largest tile side, in 10 m pixels.")
-
-    output: Annotated[str, BeforeValidator(_text)] = Field(
-        "s2superf-output", min_length=1, description="A folder, or an s3:// prefix."
-    )
-    products: tuple[str, ...] = Field(
-        ("all",), validate_default=True, description="The rasters to write."
-    )
-    write_masks: bool = Field(False, description="Also write every date's mask, as classes.")
-    write_fit: bool = Field(False, description="Also write each date's alignment, gains and noise.")
-    zones: int = Field(
-        3, ge=0, le=7, description="The most zones per field; 0 for none, and no patches."
-    )
-    zone_min_ha: float = Field(
-        0.2, ge=0, le=100, description="The smallest part of a zone, in hectares."
-    )
-    zone_margin: float = Field(
-        10, ge=0, le=500, description="Metres along a field's edge that zones leave out."
-    )
-    crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
-    overwrite: bool = Field(False, description="Replace results that already exist.")
-
-    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where tiles are solved.")
-    workers: int | None = Field(
-        None, ge=1, le=1024, description="Worker processes. Default: one per GPU, or per CPU core."
-    )
-    scheduler: Text = Field(None, description="Use the dask cluster at this address.")
-    cluster_wait: float = Field(
-        600, ge=0, le=604_800, description="Seconds to wait for a cluster that has no workers."
-    )
-    cache: Text = Field(None, description="Where downloads are kept. Default: your cache folder.")
-    cache_gb: float = Field(10, ge=0, description="The most that they may take; 0 keeps none.")
-
-    @field_validator("exclude_dates", mode="before")
-    @classmethod
-    def _moments(cls, value: Any) -> tuple[str, ...]:
-        if isinstance(value, str):  # a space before a time of day, or around "..", parts nothing
-            value = re.sub(r"\s+(?=\d\d:)", "T", re.sub(r"\s*\.\.\s*", "..", value))
-        return tuple(sorted({str(Moment.parse(one)) for one in _as_list(value) if one}))
-
-    @field_validator("aoi_encoding")
-    @classmethod
-    def _known_encoding(cls, value: str | None) -> str | None:
-        try:
-            "a".encode(value or "utf-8")
-        except LookupError:
-            raise ValueError(f"{value!r} is no encoding; write it like cp1252") from None
-        return value
 
     @field_validator("bands", mode="before")
     @classmethod
@@ -239,6 +204,79 @@ class Settings(Validated):
             raise ValueError(f"there are over {MAX_INDICES}; choose fewer")
         return tuple(found.values())
 
+
+class SceneSettings(BandSettings):
+    """They decide which scenes there are, and what is read of them."""
+
+    catalog: Location = Field(
+        "earth-search",
+        description="earth-search, planetary-computer, copernicus, other STAC, or your own files.",
+    )
+    collection: Text = Field(None, description="Default: the catalog's Sentinel-2 collection.")
+    band_order: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
+        (), description="The bands of GeoTIFFs that do not name them, such as B2,B3,B4,B8."
+    )
+    offset: float | None = Field(
+        None,
+        ge=-0.2,
+        le=0.2,
+        description="-0.1 if all scenes include ESA's 1000, or 0. Default: found.",
+    )
+    cloud_mask: Literal["auto", "scl", "s2cloudless", "none"] = Field(
+        "auto",
+        description="What the cloud test starts from; none masks nothing at all.",
+    )
+    l1c_catalog: Text = Field(
+        None, description="Where s2cloudless finds L1C scenes. Default: the same catalog."
+    )
+
+    @property
+    def catalog_path(self) -> Path | None:
+        """If it is on this machine. A provider's name comes before a folder of that name."""
+        if re.fullmatch(
+            r"earth-search|planetary-computer|copernicus|(?!file)\w+://.*", self.catalog
+        ):
+            return None
+        path = Path(self.catalog.removeprefix("file://")).expanduser()
+        return path if os.path.exists(path) else None  # noqa: PTH110  (it never raises)
+
+
+class AccessSettings(Validated):
+    requester_pays: bool = Field(False, description="Read buckets that charge your AWS account.")
+    skip_unreadable: bool = Field(
+        False,
+        description="Leave out missing or corrupt scenes, and record them, instead of failing.",
+    )
+    cache: Text = Field(None, description="Where downloads are kept. Default: your cache folder.")
+    cache_gb: float = Field(10, ge=0, description="The most that they may take; 0 keeps none.")
+
+
+class SourceSettings(AccessSettings, SceneSettings):
+    """All that a source of scenes is told."""
+
+
+class MethodSettings(Validated):
+    method: Literal["fast", "paper"] = Field("fast", description="The solver.")
+    steps: int | None = Field(
+        None, ge=1, le=1_000_000, description="Optimiser steps of --method paper. Default: 2000."
+    )
+
+
+class RasterSettings(MethodSettings, BandSettings):
+    """With the scenes and the outline, they decide a result's rasters."""
+
+    scale: int = Field(5, ge=2, le=8, description="Output pixels per 10 m: 5 gives 2 m pixels.")
+    tile_size: int = Field(160, ge=16, le=1024, description="Largest tile side, in 10 m pixels.")
+    cloudy_parts: Literal["fill", "empty"] = Field(
+        "fill", description="Fill them from the nearest clear dates, or leave them empty."
+    )
+    products: tuple[str, ...] = Field(
+        ("all",), validate_default=True, description="The rasters to write."
+    )
+    write_masks: bool = Field(False, description="Also write every date's mask, as classes.")
+    write_fit: bool = Field(False, description="Also write each date's alignment, gains and noise.")
+    crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
+
     @field_validator("products", mode="before")
     @classmethod
     def _known_products(cls, value: Any) -> tuple[str, ...]:
@@ -249,6 +287,46 @@ class Settings(Validated):
         if not wanted or wanted - {*CHOICES, "all"}:
             raise ValueError(f"choose among {', '.join(CHOICES)}")
         return tuple(name for name in CHOICES if wanted & {name, "all"})
+
+
+class ZoneSettings(Validated):
+    zones: int = Field(
+        3, ge=0, le=7, description="The most zones per field; 0 for none, and no patches."
+    )
+    zone_min_ha: float = Field(
+        0.2, ge=0, le=100, description="The smallest part of a zone, in hectares."
+    )
+    zone_margin: float = Field(
+        10, ge=0, le=500, description="Metres along a field's edge that zones leave out."
+    )
+
+
+class ComputeSettings(Validated):
+    device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where tiles are solved.")
+    workers: int | None = Field(
+        None, ge=1, le=1024, description="Worker processes. Default: one per GPU, or per CPU core."
+    )
+    scheduler: Text = Field(None, description="Use the dask cluster at this address.")
+    cluster_wait: float = Field(
+        600, ge=0, le=604_800, description="Seconds to wait for a cluster that has no workers."
+    )
+
+
+class Settings(
+    ComputeSettings, ZoneSettings, RasterSettings, SourceSettings, DateSettings, AreaSettings
+):
+    """Each field is also a command-line option, with dashes for underscores, and a job-file key."""
+
+    mark_cloud: Text = Field(
+        None, description="Your own cloud masks: dated polygons or rasters, or a folder of them."
+    )
+    mark_ground: Text = Field(
+        None, description="The same, for what is ground whatever it looks like."
+    )
+    output: Location = Field(
+        "s2superf-output", min_length=1, description="A folder, or an s3:// prefix."
+    )
+    overwrite: bool = Field(False, description="Replace results that already exist.")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -281,21 +359,6 @@ class Settings(Validated):
                 f"--date {self.date} is outside the period {start} to {end}; change it or --end"
             )
 
-    def part(self, kind: type[T], **values: Any) -> T:
-        """A stage's own dataclass, filled from the settings that have its fields' names."""
-        assert dataclasses.is_dataclass(kind)
-        names = [field.name for field in dataclasses.fields(kind) if field.name not in values]
-        return kind(**{name: getattr(self, name) for name in names}, **values)
-
-    def period(self, held: Sequence[dt.date] = ()) -> tuple[dt.date, dt.date]:
-        """The first and last day, both included. By default they take in the `held` days."""
-        end = self.end or max(held, default=dt.datetime.now(dt.UTC).date())
-        months = self.months or (MAX_MONTHS if held else 3)
-        start = self.start or end - relativedelta(months=months)
-        if held and not (self.start or self.months):
-            start = max(start, min(end, *held))
-        return start, end
-
     def checked_period(self, held: Sequence[dt.date]) -> tuple[dt.date, dt.date]:
         start, end = self.period(held)
         try:
@@ -304,44 +367,16 @@ class Settings(Validated):
             raise UsageError(str(error)) from None
         return start, end
 
-    @property
-    def has_area(self) -> bool:
-        return self.aoi is not None or self.bbox is not None
 
-    @property
-    def catalog_path(self) -> Path | None:
-        """If it is on this machine. A provider's name comes before a folder of that name."""
-        if re.fullmatch(
-            r"earth-search|planetary-computer|copernicus|(?!file)\w+://.*", self.catalog
-        ):
-            return None
-        path = Path(self.catalog.removeprefix("file://")).expanduser()
-        return path if os.path.exists(path) else None  # noqa: PTH110  (it never raises)
-
-    @property
-    def excluded(self) -> list[Moment]:
-        return [Moment.parse(text) for text in self.exclude_dates]
-
-    @property
-    def aoi_path(self) -> Path | None:
-        return Path(self.aoi).expanduser() if isinstance(self.aoi, str | os.PathLike) else None
-
-
-class BurstSettings(Validated):
+class BurstSettings(MethodSettings):
     """For a hand-held camera's photos."""
 
-    photos: tuple[Annotated[str, BeforeValidator(_text)], ...]
+    photos: tuple[Location, ...]
     scale: int = Field(4, ge=2, le=8, description="Output pixels per input pixel.")
     blur: float | None = Field(
         None, ge=0, le=1, description="The lens blur to undo, in pixels. Default: measured."
     )
-    method: Literal["fast", "paper"] = Field("fast", description="The solver.")
-    steps: int | None = Field(
-        None, ge=1, le=1_000_000, description="Optimiser steps of --method paper. Default: 2000."
-    )
-    output: Annotated[str, BeforeValidator(_text)] = Field(
-        "s2superf-burst.png", description="A PNG, JPEG or TIFF file."
-    )
+    output: Location = Field("s2superf-burst.png", description="A PNG, JPEG or TIFF file.")
     overwrite: bool = Field(False, description="Replace it if it exists.")
     device: Literal["auto", "cpu", "cuda"] = Field("auto", description="Where tiles are solved.")
 
@@ -349,7 +384,7 @@ class BurstSettings(Validated):
 class ChangeSettings(Validated):
     """For the change between two dates of an output."""
 
-    output: Annotated[str, BeforeValidator(_text)] = Field(
+    output: Location = Field(
         "s2superf-output", min_length=1, description="The output that holds both dates."
     )
     start: Day = Field(

@@ -2,12 +2,39 @@
 
 import datetime as dt
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 # A product's name holds the start of its datatake, some minutes before the area was passed.
 SAME_OVERPASS = dt.timedelta(minutes=30)
+MOST_LISTED = 8  # days
 _DAY = r"(\d{4})[-/.]?(\d\d?)[-/.]?(\d\d?)"
+_DAY_IN_NAME = r"(?<!\d)(20\d\d)([-_.]?)([01]\d)\2([0-3]\d)"
+_CLOCK_IN_NAME = r"([0-2]\d)([-_:.]?)([0-5]\d)(?:\6([0-5]\d)|(?<=T\d{4})|(?<=T\d\d:\d\d))"
+
+Period = tuple[dt.date, dt.date]  # both included
+
+
+def time_in(name: str, before_clock: str = "[T_ -]?") -> dt.datetime | None:
+    """The first date in a name, year first. Without a time of day, it is midnight."""
+    for match in re.finditer(rf"{_DAY_IN_NAME}(?:{before_clock}{_CLOCK_IN_NAME})?(?!\d)", name):
+        with suppress(ValueError):
+            day = dt.date(*(int(match[n]) for n in (1, 3, 4)))
+            hour, minute, second = (int(match[n] or 0) for n in (5, 7, 8))
+            return dt.datetime.combine(day, dt.time(hour, minute, second), dt.UTC)
+    return None
+
+
+def as_texts(times: Iterable[dt.datetime]) -> list[str]:
+    return [time.isoformat() for time in times]
+
+
+def listed(days: Collection[dt.date] | Collection[str]) -> str:
+    """For a message."""
+    ordered = sorted(map(str, days))
+    few = len(days) <= MOST_LISTED
+    return ", ".join(ordered) if few else f"{ordered[0]} to {ordered[-1]}"
 
 
 def parse_day(value: Any) -> dt.date:

@@ -1,7 +1,6 @@
 """What the stages ask of whatever runs their tasks."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
 from s2superf.store.work import Work
@@ -9,16 +8,6 @@ from s2superf.store.work import Work
 Order = TypeVar("Order")
 Answer = TypeVar("Answer")
 Kind = Literal["reading", "solving", "other"]
-
-
-@dataclass(frozen=True)
-class Compute:
-    """Its fields are the settings of the same names."""
-
-    device: str
-    workers: int | None
-    scheduler: str | None
-    cluster_wait: float
 
 
 class Engine(Protocol):

@@ -1,22 +1,25 @@
-"""Run tasks on a dask cluster. Scheduling, retries and restarts are dask's own."""
+"""Run tasks on a dask cluster. Scheduling and retries are dask's own."""
 
 import logging
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from asyncio import run_coroutine_threadsafe
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import islice
+from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from distributed import Client, Future, KilledWorker, as_completed
+from distributed import Client, Future, KilledWorker
 from distributed.client import ClosedClientError
 from distributed.comm import CommClosedError
 
 from s2superf import __version__
 from s2superf.core.errors import TransientError, UsageError
-from s2superf.engine.base import Answer, Compute, Kind, Order
+from s2superf.core.settings import ComputeSettings
+from s2superf.engine.base import Answer, Kind, Order
 from s2superf.engine.processes import Processes
 from s2superf.engine.relay import Relay
 from s2superf.engine.watch import Watch
@@ -25,6 +28,8 @@ from s2superf.store.files import Store
 
 log = logging.getLogger(__name__)
 
+PAUSE = 0.2  # seconds
+FETCHES = 3
 SCHEDULER_WAIT = 60  # seconds, at most
 
 
@@ -41,7 +46,7 @@ class Cluster:
 
     def use_own(self, local: Processes) -> None:
         self.workers = local.count
-        if local.has_gpus:
+        if local.gpus:
             self.device, self._places[True] = "cuda", {"resources": {"GPU": 1}}
 
     def find_fit_workers(self, wanted_device: str) -> None:
@@ -60,9 +65,7 @@ class Cluster:
             return s2superf.__version__, works
 
         # An adaptive cluster starts its first worker only when there is a task for it.
-        first = as_completed([self.client.submit(int, pure=False)], loop=self.client.loop)
-        while not first.has_ready():
-            self.watch.pause({})
+        list(self._answers([int], {}, None))
         found = self.client.run(ability, wanted_device != "cpu", on_error="ignore")
         abilities = {address: Ability(*answer) for address, answer in found.items()}
         ready = [address for address, one in abilities.items() if one.version == __version__]
@@ -92,45 +95,62 @@ class Cluster:
         kind: Kind = "other",
         at_once: int | None = None,
     ) -> Iterator[tuple[int, Answer]]:
-        place, waiting = self._places[kind == "solving"], enumerate(orders)
-        running: dict[Future, int] = {}
-        finished = as_completed(with_results=True, raise_errors=False, loop=self.client.loop)
+        calls = (partial(perform, task, order, self.ticket) for order in orders)
+        for position, answer in self._answers(calls, self._places[kind == "solving"], at_once):
+            if isinstance(answer, Raised):
+                raise answer.error
+            yield position, answer
+
+    def _answers(
+        self, calls: Iterable[Callable[[], Any]], place: dict[str, Any], at_once: int | None
+    ) -> Iterator[tuple[int, Any]]:
+        waiting, arrived = enumerate(calls), SimpleQueue[Any]()
+        running, loop = {}, self.client.loop.asyncio_loop  # type: ignore[union-attr]
 
         def submit(count: int | None) -> None:
-            for position, order in islice(waiting, count):
-                call = partial(perform, task, order, self.ticket)
-                key = f"{task.__name__}-{uuid.uuid4().hex}"
+            for position, call in islice(waiting, count):
+                key = f"s2superf-{uuid.uuid4().hex}"
                 future = self.client.submit(call, key=key, retries=1, **place)
-                running[future] = position
-                finished.add(future)
+                fetch = run_coroutine_threadsafe(_fetched(future), loop)
+                running[fetch] = position
+                fetch.add_done_callback(arrived.put)
 
         submit(at_once)
         while running:
-            while not finished.has_ready():
-                self.watch.pause(place)
-            future, answer = next(finished)
-            _raise_failure(future, answer)
+            self.watch.check(place)
+            try:
+                fetch = arrived.get(timeout=PAUSE)
+            except Empty:
+                continue
+            if self.watch.local:
+                self.watch.local.deaths = 0
             submit(1)
-            yield running.pop(future), answer
+            yield running.pop(fetch), fetch.result()
 
 
-def _raise_failure(future: Future, answer: Any) -> None:
-    if isinstance(answer, Raised):
-        raise answer.error
-    if isinstance(answer, CancelledError):
-        raise answer
-    if future.status == "error":
-        if isinstance(answer[1], KilledWorker):
+async def _fetched(future: Future) -> Any:
+    """An answer travels on a connection of its own, which can break while the others hold."""
+    for _ in range(FETCHES):
+        try:
+            return await future
+        except KilledWorker:
             raise TransientError(
                 "workers keep dying, perhaps for lack of memory; "
                 "try fewer --workers or a smaller --tile-size"
-            )
-        raise answer[1].with_traceback(answer[2])
+            ) from None
+        except OSError:
+            if future.status == "error":  # the task's own
+                raise
+    raise CommClosedError
 
 
 @contextmanager
 def joined(
-    address: str, compute: Compute, store: Store, folder: str, local: Processes | None = None
+    address: str,
+    compute: ComputeSettings,
+    store: Store,
+    folder: str,
+    local: Processes | None = None,
 ) -> Iterator[Cluster]:
     ticket = Ticket(f"run-{uuid.uuid4().hex}", __version__, store.location, folder)
     store.write(f"{folder}/{ticket.run}", b"")

@@ -1,49 +1,85 @@
 """A dask cluster on this machine."""
 
+import logging
 import os
+import subprocess
 import sys
 import sysconfig
+import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask.config
-import psutil
 from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
 from s2superf.core.errors import S2SuperFError
 from s2superf.store.local import temporary_folder
 
-FROZEN = 60  # seconds without a heartbeat, after which the scheduler has a worker restarted
+log = logging.getLogger(__name__)
+
+MOST_DEATHS = 5  # per worker, with no task finished in between
+LEAST_GPU_THREADS = 3  # the spare ones read, mask and write while one solves
 
 
-@dataclass(frozen=True)
 class Processes:
-    """Plain `dask worker` commands. Unlike spawned workers, they never re-run the user's script."""
+    """Plain `dask worker` commands. Unlike spawned workers, they never re-run the user's script.
 
-    address: str
-    count: int
-    has_gpus: bool
-    commands: list[psutil.Popen]
-    log: Path
+    They have no nanny, which gives up on a worker that dies while it starts.
+    """
 
-    def check(self) -> None:
-        """Their nannies restart dead workers, so a command ends only if it cannot work at all."""
-        if all(command.poll() is not None for command in self.commands):
-            lines = self.log.read_text(errors="replace").splitlines()
-            raise S2SuperFError(f"the workers stopped; their last message: {lines[-1:]}")
+    def __init__(self, address: str, count: int, gpus: list[str], folder: Path) -> None:
+        self.address, self.count, self.gpus, self.folder = address, count, gpus, folder
+        self.deaths = 0
+        self.running: dict[str, tuple[subprocess.Popen[bytes], str]] = {}  # with its GPU, by name
+
+    def replace_dead(self) -> None:
+        for name, (process, gpu) in list(self.running.items()):
+            if process.poll() is None:
+                continue
+            self.deaths += 1
+            if self.deaths > MOST_DEATHS * self.count:
+                lines = (self.folder / "workers.log").read_text(errors="replace").splitlines()
+                raise S2SuperFError(f"the workers keep stopping; their last message: {lines[-1:]}")
+            log.warning("A worker stopped; starting another")
+            del self.running[name]
+            self.start(gpu)
+
+    def kill(self, *names: str) -> None:
+        for process, _ in (self.running[name] for name in names if name in self.running):
+            process.kill()
+            process.wait()
+
+    def start(self, gpu: str) -> None:
+        name = f"worker-{uuid.uuid4().hex}"
+        threads = max(LEAST_GPU_THREADS, CPU_COUNT // self.count) if gpu else 1
+        command = [
+            *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", self.address),
+            *("--no-nanny", f"--name={name}", f"--nthreads={threads}", "--death-timeout=60"),
+            *("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"),
+            "--memory-limit=0",  # tasks leave their arrays in the store, so nothing can be spilt
+            f"--local-directory={self.folder}",
+            *["--resources=GPU=1"] * bool(gpu),
+        ]
+        environment = os.environ | {
+            **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
+            "CUDA_VISIBLE_DEVICES": gpu,
+            "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+        }
+        package_home = str(Path(__file__).parents[2])
+        if package_home != sysconfig.get_path("purelib"):  # a checkout that is not installed
+            search_path = filter(None, [os.environ.get("PYTHONPATH"), package_home])
+            environment["PYTHONPATH"] = os.pathsep.join(search_path)
+        with (self.folder / "workers.log").open("ab") as messages:
+            process = subprocess.Popen(command, env=environment, stdout=messages, stderr=messages)
+        self.running[name] = process, gpu
 
 
 @contextmanager
 def local_cluster(count: int, gpus: list[str]) -> Iterator[Processes]:
-    options = {
-        "distributed.scheduler.worker-ttl": f"{FROZEN}s",
-        "distributed.worker.profile.enabled": False,
-    }
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(options))
+        stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
         folder = stack.enter_context(temporary_folder())
         scheduler = LocalCluster(
             n_workers=0,
@@ -51,39 +87,8 @@ def local_cluster(count: int, gpus: list[str]) -> Iterator[Processes]:
             scheduler_kwargs={"dashboard": False},
             silence_logs=False,
         )
-        address, commands = stack.enter_context(scheduler).scheduler_address, []
-        # A GPU worker's spare threads read, mask and write while one solves.
-        threads = max(3, CPU_COUNT // count) if gpus else 1
-        for gpu in [gpus[slot % len(gpus)] for slot in range(count)] if gpus else [""]:
-            commands.append(_started(address, 1 if gpus else count, threads, gpu, folder))
-            stack.callback(_stop, commands[-1])
-        yield Processes(address, count, bool(gpus), commands, folder / "workers.log")
-
-
-def _started(address: str, workers: int, threads: int, gpu: str, folder: Path) -> psutil.Popen:
-    command = [
-        *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", address),
-        *(f"--nworkers={workers}", f"--nthreads={threads}", "--death-timeout=60"),
-        *("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"),
-        "--memory-limit=0",  # tasks leave their arrays in the store, so there is nothing to spill
-        f"--local-directory={folder}",
-        *["--resources=GPU=1"] * bool(gpu),
-    ]
-    environment = os.environ | {
-        "CUDA_VISIBLE_DEVICES": gpu,
-        "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
-    }
-    package_home = str(Path(__file__).parents[2])
-    if package_home != sysconfig.get_path("purelib"):  # a checkout that is not installed
-        search_path = filter(None, [os.environ.get("PYTHONPATH"), package_home])
-        environment["PYTHONPATH"] = os.pathsep.join(search_path)
-    with (folder / "workers.log").open("ab") as messages:
-        return psutil.Popen(command, env=environment, stdout=messages, stderr=messages)
-
-
-def _stop(command: psutil.Popen) -> None:
-    with suppress(psutil.NoSuchProcess):
-        for process in [command, *command.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-    command.wait()
+        workers = Processes(stack.enter_context(scheduler).scheduler_address, count, gpus, folder)
+        stack.callback(lambda: workers.kill(*workers.running))
+        for slot in range(count):
+            workers.start(gpus[slot % len(gpus)] if gpus else "")
+        yield workers

@@ -31,6 +31,10 @@ class RelayedFiles:
     def exists(self, name: str) -> bool:
         return bool(self._asked("exists", name))
 
+    def digest(self, name: str) -> str | None:
+        found: str | None = self._asked("digest", name)
+        return found
+
     def write(self, name: str, content: bytes) -> None:
         self._asked("write", name, content)
 

@@ -6,7 +6,8 @@ from contextlib import ExitStack, contextmanager
 
 from dask.system import CPU_COUNT
 
-from s2superf.engine.base import Compute, Engine
+from s2superf.core.settings import ComputeSettings
+from s2superf.engine.base import Engine
 from s2superf.engine.machine import default_workers, visible_gpus
 from s2superf.engine.threads import Threads
 from s2superf.store.files import Store
@@ -21,7 +22,7 @@ def in_this_process(work: Work, gpus: list[str]) -> Engine:
 
 @contextmanager
 def open_engine(
-    compute: Compute, store: Store, folder: str, tiles: int, small: bool
+    compute: ComputeSettings, store: Store, folder: str, tiles: int, small: bool
 ) -> Iterator[Engine]:
     """Tasks work in `folder` of the store. A `small` job is not worth starting workers for."""
     gpus = [] if compute.scheduler else visible_gpus(compute.device)

@@ -1,20 +1,17 @@
 """Small jobs run in this process, which spares them the start of a cluster."""
 
 import importlib
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack
 
 from s2superf.engine.base import Answer, Kind, Order
-from s2superf.engine.machine import keep_freed_memory
 from s2superf.store.work import Work
 
 
 class Threads:
     def __init__(self, work: Work, device: str, workers: int) -> None:
         self.work, self.device, self.workers = work, device, workers
-        keep_freed_memory()
 
     def map(
         self,
@@ -24,8 +21,6 @@ class Threads:
         at_once: int | None = None,
     ) -> Iterator[tuple[int, Answer]]:
         with ExitStack() as stack:
-            # Libraries silence their own warnings in ways that are not safe from several threads.
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
             if kind == "reading":  # has threads of its own, and here Ctrl-C can break it off
                 meanwhile = stack.enter_context(ThreadPoolExecutor(1))
                 meanwhile.submit(importlib.import_module, "torch")

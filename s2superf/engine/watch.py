@@ -13,12 +13,8 @@ from s2superf.engine.processes import Processes
 log = logging.getLogger(__name__)
 
 SILENT = 30  # seconds without a heartbeat
+FROZEN = 60  # and after which one of our own is replaced
 LOCAL_WAIT = 300  # seconds; time for a frozen worker to be restarted
-
-
-def _warn_of_loss(event: tuple[float, Any]) -> None:
-    if isinstance(event[1], dict) and event[1].get("action") == "remove-worker":
-        log.warning("A worker stopped; starting another")
 
 
 class Watch:
@@ -29,12 +25,9 @@ class Watch:
         self._idle_since: float | None = None
         self._beats: dict[str, tuple[float, float]] = {}  # the last of each, and when we saw it
         self._silent: set[str] = set()
-        if local:  # elsewhere, workers may come and go
-            client.subscribe_topic("all", _warn_of_loss)
 
-    def pause(self, place: dict[str, Any]) -> None:
-        """For a moment. `place` has the `workers` and `resources` that the tasks need."""
-        time.sleep(0.01)
+    def check(self, place: dict[str, Any]) -> None:
+        """`place` has the `workers` and `resources` that the tasks need."""
         now = time.monotonic()
         if now - self._checked < 1:
             return
@@ -42,7 +35,7 @@ class Watch:
         if self.client.status == "closed":  # an answer that was on its way will never come
             raise ClosedClientError
         if self.local:
-            self.local.check()
+            self.local.replace_dead()
         workers = self.client.scheduler_info(n_workers=-1).get("workers", {})
         self._note(workers, now)
         if any(
@@ -72,5 +65,7 @@ class Watch:
                 self._silent.add(address)
                 log.warning(
                     f"The worker at {address} has been silent for {SILENT} s; "
-                    "if it stays frozen, dask replaces it"
+                    "if it stays frozen, it is replaced"
                 )
+            elif now - seen > FROZEN and self.local:
+                self.local.kill(worker["name"])

@@ -10,11 +10,11 @@ from distributed import get_worker
 
 from s2superf import __version__
 from s2superf.core.errors import S2SuperFError, UsageError, redacted
-from s2superf.core.projections import use_working_proj_data
-from s2superf.engine.machine import keep_freed_memory, return_freed_memory
+from s2superf.core.gdal import use_working_proj_data
+from s2superf.engine.memory import keep_freed_memory, return_freed_memory
 from s2superf.engine.relay import RelayedFiles
 from s2superf.store.files import Files
-from s2superf.store.output import open_store
+from s2superf.store.opening import open_store
 from s2superf.store.work import Work
 
 WANTS_RELAY = "relay"  # the one event that is not a warning

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import shapely
 from odc.geo.geobox import GeoBox
@@ -15,6 +15,7 @@ from s2superf.core.formulas import Index
 from s2superf.core.geometry import LONLAT, area_km2, parse_crs, projected
 from s2superf.core.grid import PIXEL, Box
 from s2superf.core.products import Raster
+from s2superf.core.settings import ZoneSettings
 from s2superf.export.stitch import Mosaic
 
 LARGEST_COG = 25_000_000  # 10 m pixels, or 2,500 km²; one worker has to write all of a file
@@ -25,7 +26,6 @@ Part = Box  # rows and columns of a result's 10 m grid
 @dataclass(frozen=True)
 class Draft:
     id: str
-    staging: str  # where it is put together, within the work folder
     field: Field
     time: dt.datetime
     grid: GeoBox  # of 10 m pixels
@@ -35,8 +35,10 @@ class Draft:
     indices: list[Index]
     ranges: dict[str, tuple[float, float]]  # over which each index is coloured
     white: float  # the reflectance that pictures show as white
-    credit: str
+    provenance: dict[str, Any]  # the `s2superf:` properties that say how it was made
     mosaic: Mosaic
+    thumbnails: tuple[str, str]  # a file in the work folder, and an array in it
+    zoning: ZoneSettings
 
     @property
     def whole(self) -> bool:
@@ -46,7 +48,7 @@ class Draft:
     @property
     def tags(self) -> dict[str, str]:
         return {
-            "TIFFTAG_COPYRIGHT": self.credit,
+            "TIFFTAG_COPYRIGHT": self.provenance["credit"],
             "TIFFTAG_SOFTWARE": f"s2superf {__version__}",
             "DATE_SHOWN": f"{self.time:%Y-%m-%d}",
         }

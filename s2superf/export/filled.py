@@ -9,7 +9,7 @@ import shapely
 from rasterio.features import shapes
 
 from s2superf.core.counts import Origin, time_of
-from s2superf.core.geometry import LONLAT, polygons_of, projected
+from s2superf.core.geometry import LONLAT, Feature, feature, polygons_of, projected
 from s2superf.export.rasters import Slab
 
 DAY = 24 * 60  # minutes
@@ -49,18 +49,13 @@ class FilledParts:
             self._source(stamp) for stamp in sorted(self.amounts, key=self.amounts.__getitem__)
         ][::-1]
 
-    def features(self, outline: shapely.Geometry, crs: str) -> list[dict[str, Any]]:
+    def features(self, outline: shapely.Geometry, crs: str) -> list[Feature]:
         """One feature per source, within the field's `outline`, which is in `crs`."""
-        features = []
-        for stamp, parts in sorted(self.outlines.items()):
-            area = polygons_of(shapely.union_all(parts) & outline)
-            geometry = shapely.geometry.mapping(
-                shapely.orient_polygons(projected(area, crs, LONLAT))
-            )
-            features.append(
-                {"type": "Feature", "properties": self._source(stamp), "geometry": geometry}
-            )
-        return features
+        areas = (
+            (stamp, polygons_of(shapely.union_all(parts) & outline))
+            for stamp, parts in sorted(self.outlines.items())
+        )
+        return [feature(projected(area, crs, LONLAT), self._source(stamp)) for stamp, area in areas]
 
     def _source(self, stamp: int) -> dict[str, Any]:
         time = time_of(*divmod(stamp, DAY)) if stamp else None

@@ -1,76 +1,46 @@
 """STAC items: the record of each result, from which everything else in an output is rebuilt."""
 
 import datetime as dt
-import json
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PureWindowsPath
 from typing import Any
 
 import pystac
 import shapely
+from affine import Affine
+from odc.geo.geobox import GeoBox
 
 from s2superf import __version__
-from s2superf.aoi.naming import natural_order
 from s2superf.core.bands import BANDS
-from s2superf.core.counts import USUAL_WHITE
-from s2superf.core.errors import UsageError, redacted
+from s2superf.core.errors import redacted
+from s2superf.core.fingerprint import digest
 from s2superf.core.formulas import Index
-from s2superf.core.geometry import area_km2
+from s2superf.core.geometry import area_km2, footprint
 from s2superf.core.products import RASTERS, Raster, index_raster
 from s2superf.export.draft import Draft
 from s2superf.export.rasters import refined
-from s2superf.masking.dates import FEW_DATES
-from s2superf.store.files import Store
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 CATALOG_ID = "s2superf"
 EXTENSIONS = [
     "https://stac-extensions.github.io/projection/v2.0.0/schema.json",
     "https://stac-extensions.github.io/raster/v1.1.0/schema.json",
     "https://stac-extensions.github.io/processing/v1.2.0/schema.json",
 ]
-KINDS = {"jpg": "image/jpeg", "png": "image/png", "geojson": "application/geo+json"}
+COMPANIONS = {  # the media type and the role of each kind that is an asset
+    "jpg": ("image/jpeg", "overview"),
+    "svg": ("image/svg+xml", "overview"),
+    "geojson": ("application/geo+json", "metadata"),
+}
+OUTLINE = "aoi.geojson"
 MOST_VERTICES = 2000
 MOST_SOURCES = 3
 
-
-@dataclass(frozen=True)
-class DateRecord:
-    """One overpass over one field."""
-
-    datetime: str
-    scenes: list[str]
-    orbit: int | None
-    mask: str
-    offsets: list[float]
-    offset_from_pixels: bool
-    clear_share: float
-    used: bool
-    shown: bool
-    reason: str
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """How a result was made. Each field is an `s2superf:` property; docs/outputs.md lists them."""
-
-    credit: str
-    settings: dict[str, Any]
-    period: tuple[dt.date, dt.date]
-    level: str
-    resampled: bool
-    dates: list[DateRecord]
-    unreadable_scenes: list[str]
-    lattice_share: float
-    noise: list[float]
-    decoder: str | None
-    recipe: str
-    revision: int
-    series: list[str]
-    scenes_found: list[str]
-    marks: dict[str, str]
+Stamp = tuple[int, str]  # a file's size and digest
 
 
 @dataclass(frozen=True)
@@ -87,6 +57,31 @@ class StoredItem:
         return str(self.document["id"])
 
     @property
+    def file(self) -> str:
+        """Its own, within its folder."""
+        return f"{self.id}.json"
+
+    @property
+    def assets(self) -> dict[str, dict[str, Any]]:
+        return dict(self.document["assets"])
+
+    @cached_property
+    def shape(self) -> shapely.Geometry:
+        return shapely.geometry.shape(self.document["geometry"])
+
+    @property
+    def grid(self) -> GeoBox:
+        """Of 10 m pixels."""
+        product = self.products[0]
+        zoom, asset = (
+            self["settings"]["scale"] if self.raster(product).fine else 1,
+            self.assets[product],
+        )
+        transform = Affine(*asset["proj:transform"]) @ Affine.scale(zoom)
+        rows, columns = asset["proj:shape"]
+        return GeoBox((rows // zoom, columns // zoom), transform, self.crs)
+
+    @cached_property
     def time(self) -> dt.datetime:
         return dt.datetime.fromisoformat(self.document["properties"]["datetime"])
 
@@ -121,7 +116,7 @@ class StoredItem:
 
     @property
     def products(self) -> list[str]:
-        names = [name for name in (*RASTERS, *self["indices"]) if name in self.document["assets"]]
+        names = [name for name in (*RASTERS, *self["indices"]) if name in self.assets]
         return sorted(names, key=lambda name: self.raster(name).rank)
 
     def raster(self, product: str) -> Raster:
@@ -129,15 +124,32 @@ class StoredItem:
             return index_raster(Index(product, index["formula"], index["title"]), ())
         return RASTERS[product]
 
-    def wrote(self, name: str) -> bool:
-        """Of what lies in its folder. All else there is the user's."""
-        rasters = rf"{re.escape(self.id)}_({'|'.join(self.products)})(_\d+-\d+)?\.(tif|vrt|qml)"
-        listed = any(asset["href"] == f"./{name}" for asset in self.document["assets"].values())
-        return bool(listed or re.fullmatch(rasters, name) or (name == "map" and self["has_map"]))
-
     def path(self, asset: str) -> str:
         """Relative to the output."""
         return f"{self.id}/{self.document['assets'][asset]['href'].removeprefix('./')}"
+
+    def with_properties(self, **values: Any) -> "StoredItem":
+        own = {f"s2superf:{key}": value for key, value in values.items()}
+        return StoredItem(self.document | {"properties": self.document["properties"] | own})
+
+    def with_files(self, files: Mapping[str, bytes | None]) -> "StoredItem":
+        """With these listed, or no longer listed where they are None."""
+        assets, stamps = self.assets, dict(self["files"])
+        for name, content in files.items():
+            key, _, kind = name.rpartition(".")
+            if content is None:
+                stamps.pop(name, None)
+                assets.pop(key, None)
+                continue
+            stamps[name] = stamp_of(content)
+            if kind in COMPANIONS:
+                media_type, role = COMPANIONS[kind]
+                assets[key] = {"href": f"./{name}", "type": media_type, "roles": [role]}
+        return StoredItem(self.document | {"assets": assets}).with_properties(files=stamps)
+
+
+def stamp_of(content: bytes) -> Stamp:
+    return len(content), digest(content)
 
 
 def percent(share: float) -> str:
@@ -146,37 +158,32 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if 0.1 <= share < 0.995 else f"{share:.1%}"
 
 
-def item_document(
-    draft: Draft, provenance: Provenance, findings: dict[str, Any], companions: list[str]
-) -> dict[str, Any]:
-    """`findings` are further properties, and `companions` names the files beside the rasters."""
-    field, grid, shape, dates = draft.field, draft.grid, draft.field.shape, provenance.dates
-    record = {
+def new_item(draft: Draft, findings: dict[str, Any], stamps: dict[str, Stamp]) -> StoredItem:
+    """`findings` are further properties, and `stamps` those of the files written so far."""
+    field, grid, shape = draft.field, draft.grid, footprint(draft.field.shape, MOST_VERTICES)
+    indices = {
+        index.name: {
+            "title": index.title,
+            "formula": index.formula,
+            "range": draft.ranges[index.name],
+        }
+        | findings["indices"][index.name]
+        for index in draft.indices
+    }
+    record: dict[str, Any] = {
         "field": field.label,
         "name": field.name,
-        "area_ha": round(100 * area_km2(shape), 2),
-        **vars(provenance),
-        "dates": list(map(vars, dates)),
-        "scenes": [name for date in dates if date.clear_share for name in date.scenes],
-        "deblurred_only": provenance.resampled
-        or len({date.datetime[:10] for date in dates if date.used}) <= FEW_DATES,
+        "outline": field.outline_id,
+        "area_ha": round(100 * area_km2(field.shape), 2),
+        **draft.provenance,
         **findings,
-        "indices": {
-            index.name: {
-                "title": index.title,
-                "formula": index.formula,
-                "range": draft.ranges[index.name],
-            }
-            | findings["indices"][index.name]
-            for index in draft.indices
-        },
+        "indices": indices,
         "white": draft.white,
         "has_map": True,
+        "retired": None,
+        "files": stamps,
     }
     assert grid.crs is not None
-    tolerance = 1e-5
-    while shapely.get_num_coordinates(shape) > MOST_VERTICES:
-        shape, tolerance = shape.buffer(tolerance, 1).simplify(tolerance), 4 * tolerance
     crs = {"proj:code": f"EPSG:{grid.crs.epsg}"} if grid.crs.epsg else {"proj:wkt2": grid.crs.wkt}
     properties = {
         "created": f"{dt.datetime.now(dt.UTC):%Y-%m-%dT%H:%M:%SZ}",
@@ -184,7 +191,7 @@ def item_document(
         "processing:software": {"s2superf": __version__},
         "s2superf:format_version": FORMAT_VERSION,
         **crs,
-        "bands": [_band(band) for band in provenance.settings["bands"]],
+        "bands": [_band(band) for band in record["settings"]["bands"]],
         **{f"s2superf:{key}": value for key, value in record.items()},
     }
     geometry = shapely.geometry.mapping(shapely.orient_polygons(shape))
@@ -210,75 +217,15 @@ def item_document(
         kind = pystac.MediaType.COG if draft.whole else pystac.MediaType.XML
         href = f"./{draft.file(product)}"
         item.add_asset(product, pystac.Asset(href, raster.title, None, kind, [role], fields))
-    for name in companions:
-        key, _, suffix = name.rpartition(".")
-        if suffix in KINDS:
-            role = "metadata" if suffix == "geojson" else "overview"
-            item.add_asset(key, pystac.Asset(f"./{name}", None, None, KINDS[suffix], [role]))
     for relation in ("root", "parent"):
         item.add_link(pystac.Link(relation, "../catalog.json", pystac.MediaType.JSON))
-    return item.to_dict(include_self_link=False, transform_hrefs=False)
+    return StoredItem(item.to_dict(include_self_link=False, transform_hrefs=False))
 
 
 def _band(name: str) -> dict[str, str]:
     return {"name": name} | (
         {"description": f"Sentinel-2 {BANDS[name].code}"} if name in BANDS else {}
     )
-
-
-def stored_entries(store: Store) -> list[StoredItem]:
-    """By field and date. An item file is written last, so each of these is whole."""
-    entries = [entry for folder in store.folders() if (entry := stored_entry(store, folder))]
-    return sorted(
-        entries, key=lambda entry: (natural_order(entry["name"]), entry.date, entry["revision"])
-    )
-
-
-def stored_entry(store: Store, folder: str) -> StoredItem | None:
-    try:
-        document = json.loads(store.read(f"{folder}/{folder}.json") or "{}")
-        version = document["properties"]["s2superf:format_version"]
-    except (ValueError, KeyError, TypeError):
-        return None  # someone else's folder
-    if version > FORMAT_VERSION:
-        raise UsageError(
-            f"{store.location} was written by a newer s2superf; upgrade, or choose another --output"
-        )
-    return StoredItem(_up_to_date(document, version))
-
-
-def _up_to_date(document: dict[str, Any], version: int) -> dict[str, Any]:
-    """In memory only."""
-    if version == 1:
-        document = _from_version_1(document)
-    if version <= 2:
-        later = dict.fromkeys(("zones", "patches", "patches_ha")) | {
-            "indices": {},
-            "white": USUAL_WHITE,
-            "has_map": False,
-        }
-        document["properties"] |= {f"s2superf:{key}": value for key, value in later.items()}
-    if version <= 3:
-        document["properties"]["s2superf:decoder"] = None
-    return document
-
-
-def _from_version_1(document: dict[str, Any]) -> dict[str, Any]:
-    """Its rasters state their own offset and nodata, and stay as they are."""
-    entry = StoredItem(document)
-    later: dict[str, Any] = {
-        "filled_share": round(entry["data_share"] - entry["clear_share"], 4),
-        "filled": [],
-        "ndvi_share": None,
-        "haze": None,
-        "marks": {},
-        "noise": None,
-        "resampled": False,
-        "settings": without_paths(entry["settings"]),
-        "deblurred_only": False,
-    }
-    document["properties"] |= {f"s2superf:{key}": value for key, value in later.items()}
-    return document
 
 
 def without_paths(settings: dict[str, Any]) -> dict[str, Any]:
@@ -303,8 +250,3 @@ def catalog_document(entries: list[StoredItem]) -> dict[str, Any]:
         for entry in entries
     ]
     return document
-
-
-def current(entries: list[StoredItem]) -> list[StoredItem]:
-    """The newest revision of each field and date."""
-    return list({(entry["name"], entry.date): entry for entry in entries}.values())

@@ -1,6 +1,7 @@
 """The statistics of a result, gathered while its slabs are written."""
 
 import math
+from collections import defaultdict
 from typing import Any, Self
 
 import numpy as np
@@ -11,81 +12,94 @@ from s2superf.core.ndvi import ndvi
 from s2superf.export.draft import Draft
 from s2superf.export.filled import FilledParts
 from s2superf.export.rasters import Slab
-from s2superf.export.spread import Spread
 
-NDVI_STEP = 0.001
+STEP, REACH = 0.001, 8  # of asinh: even near 0, where most indices lie, and relative beyond
+QUANTILES = {"p02": 0.02, "p10": 0.1, "median": 0.5, "p90": 0.9, "p98": 0.98}
+OF_NDVI = ("mean", "std", "p10", "median", "p90")
+
+
+class Spread:
+    """The distribution of an index."""
+
+    def __init__(self) -> None:
+        self.histogram, self.powers = np.zeros(round(2 * REACH / STEP) + 1, int), np.zeros(2)
+
+    def add(self, values: np.ndarray) -> None:
+        values = values[np.isfinite(values)]
+        steps = np.rint((np.arcsinh(values).clip(-REACH, REACH) + REACH) / STEP).astype(np.intp)
+        self.histogram += np.bincount(steps, minlength=len(self.histogram))
+        self.powers += values.sum(dtype=float), np.square(values, dtype=float).sum()
+
+    def figures(self) -> dict[str, float | None]:
+        if not (count := self.histogram.sum()):
+            return dict.fromkeys(("mean", "std", *QUANTILES))
+        steps = np.searchsorted(self.histogram.cumsum() / count, list(QUANTILES.values()))
+        mean, square = self.powers / count
+        figures = {"mean": mean, "std": math.sqrt(max(0, square - mean**2))}
+        figures |= zip(QUANTILES, np.sinh(steps * STEP - REACH), strict=True)
+        return {name: round(float(value), 4) for name, value in figures.items()}
 
 
 class Statistics:
     def __init__(self, draft: Draft) -> None:
         self.filled = FilledParts(draft.time)
-        self.spreads = {index.name: Spread() for index in draft.indices}
-        self.converters = {name: draft.rasters[name].convert for name in self.spreads}
-        self.sheets: list[dict[str, Any]] = []  # of the report's map
-        self.histogram = np.zeros(round(2 / NDVI_STEP) + 1, np.int64)
-        self.pixels = self.with_data = self.clear = self.with_ndvi = 0.0
-        self.error = self.haze = self.our_ndvi = self.original_ndvi = 0.0
+        self.converters = {index.name: draft.rasters[index.name].convert for index in draft.indices}
+        self.spreads = {name: Spread() for name in ("ndvi", *self.converters)}
+        self.sums: dict[str, float] = defaultdict(float)
 
     def __iadd__(self, other: Self) -> Self:
         """Take in those of another part."""
-        for name, value in vars(other).items():
-            if not isinstance(value, dict):
-                vars(self)[name] += value
+        self.filled += other.filled
         for name, spread in other.spreads.items():
-            self.spreads[name] += spread
+            self.spreads[name].histogram += spread.histogram
+            self.spreads[name].powers += spread.powers
+        for name, amount in other.sums.items():
+            self.sums[name] += amount
         return self
 
     def add(self, slab: Slab) -> None:
         self.filled.add(slab)
         cover, (origin, _, _, haze) = slab.cover, slab.layer("origin", False)
         clear = cover * (origin == Origin.OWN)
-        self.pixels += cover.sum()
-        self.with_data += (cover * (origin > 0)).sum()
-        self.clear += clear.sum()
-        self.haze += (clear * haze).sum() * SCALE
-        self.error += (clear * slab.layer("error", False)[0]).sum() * SCALE / ERROR_GAIN
         # NDVI is not linear, so only means at one resolution compare with other Sentinel-2 series.
         ours, original = (ndvi(slab.layer(name, False))[0] for name in ("observed", "original"))
         telling = clear * np.isfinite(ours + original)
-        self.with_ndvi += telling.sum()
-        self.our_ndvi += np.nansum(telling * ours)
-        self.original_ndvi += np.nansum(telling * original)
+        amounts = {
+            "all": cover,
+            "data": cover * (origin > 0),
+            "clear": clear,
+            "filled": cover * (origin > Origin.OWN),
+            "ndvi": telling,
+            "haze": clear * haze * SCALE,
+            "error": clear * slab.layer("error", False)[0] * SCALE / ERROR_GAIN,
+            "mean": telling * ours,
+            "original_mean": telling * original,
+        }
+        for name, amount in amounts.items():
+            self.sums[name] += float(np.nansum(amount))
         own = (origin == Origin.OWN).repeat(slab.scale, 0).repeat(slab.scale, 1)
-        values = slab.ndvi[0][own]
-        steps = np.rint((values[np.isfinite(values)] + 1) / NDVI_STEP).astype(np.intp)
-        self.histogram += np.bincount(steps, minlength=len(self.histogram))
+        self.spreads["ndvi"].add(slab.ndvi[0][own])
         for name, convert in self.converters.items():
             self.spreads[name].add(convert(slab.layer("reflectance", True))[0][own])
 
     def properties(self) -> dict[str, Any]:
         """NDVI, the haze and the error count only pixels that show the overpass itself."""
-        amounts = {
-            "data_share": self.with_data,
-            "clear_share": self.clear,
-            "filled_share": self.with_data - self.clear,
-            "ndvi_share": self.with_ndvi,
-        }
-        figures: dict[str, Any] = {
-            **{name: round(amount / max(self.pixels, 1e-9), 4) for name, amount in amounts.items()},
-            "error_at_10m": round(self.error / self.clear, 5) if self.clear else None,
-            "haze": round(self.haze / self.clear, 3) if self.clear else None,
-            "ndvi": None,
-            "indices": {name: spread.figures() for name, spread in self.spreads.items()},
+
+        def ratio(name: str, to: str, digits: int = 4) -> float | None:
+            return round(self.sums[name] / self.sums[to], digits) if self.sums[to] else None
+
+        indices = {name: spread.figures() for name, spread in self.spreads.items()}
+        sharp = indices.pop("ndvi")
+        means = {name: ratio(name, "ndvi") for name in ("mean", "original_mean")}
+        means |= {f"sharp_{name}": sharp[name] for name in OF_NDVI}
+        return {
+            **{
+                f"{name}_share": ratio(name, "all") or 0.0
+                for name in ("data", "clear", "filled", "ndvi")
+            },
+            "error_at_10m": ratio("error", "clear", 5),
+            "haze": ratio("haze", "clear", 3),
+            "ndvi": None if None in means.values() else means,
+            "indices": indices,
             "filled": self.filled.sources(),
         }
-        if self.with_ndvi and self.histogram.any():
-            values = np.linspace(-1, 1, len(self.histogram))
-            shares = self.histogram / self.histogram.sum()
-            mean = values @ shares
-            low, median, high = values[np.searchsorted(shares.cumsum(), [0.1, 0.5, 0.9])]
-            statistics = {
-                "mean": self.our_ndvi / self.with_ndvi,
-                "original_mean": self.original_ndvi / self.with_ndvi,
-                "sharp_mean": mean,
-                "sharp_std": math.sqrt((values - mean) ** 2 @ shares),
-                "sharp_p10": low,
-                "sharp_median": median,
-                "sharp_p90": high,
-            }
-            figures["ndvi"] = {name: round(float(value), 4) for name, value in statistics.items()}
-        return figures

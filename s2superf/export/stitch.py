@@ -53,7 +53,7 @@ def layer_file(name: str, layer: str) -> str:
     return f"{name}.{layer if layer in FINE_LAYERS else 'small'}.npz"
 
 
-def on_dates(layer: np.ndarray, times: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def on_dates(layer: np.ndarray, times: np.ndarray, wanted: list[str]) -> np.ndarray:
     """A layer with a band for each of `times`, on those `wanted`; 0 on the ones that it lacks."""
     result = np.zeros((len(wanted), *layer.shape[1:]), layer.dtype)
     result[np.isin(wanted, times)] = layer[np.isin(times, wanted)]
@@ -73,7 +73,7 @@ class Mosaic:
     tiles: list[SolvedTile]
     coverage: dict[int, shapely.Geometry]  # each zone that serves the field, and where it has data
     scale: int
-    times: np.ndarray  # of the field's overpasses, as text
+    times: list[str]  # of the field's overpasses, as text
 
     def near(self, grid: GeoBox) -> Self:
         """It keeps at least one tile, which tells how many bands each layer has."""

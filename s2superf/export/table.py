@@ -2,29 +2,18 @@
 
 import csv
 import io
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 from s2superf.export.items import StoredItem
+from s2superf.export.statistics import OF_NDVI
 
-STATISTICS = (
-    "mean",
-    "original_mean",
-    "sharp_mean",
-    "sharp_std",
-    "sharp_p10",
-    "sharp_median",
-    "sharp_p90",
-)
+STATISTICS = ("mean", "original_mean", *(f"sharp_{name}" for name in OF_NDVI))
 OF_INDICES = ("mean", "p10", "median", "p90", "change")
 HAZY = 0.01  # in blue; it lowers a full canopy's NDVI by about 0.04
 SPIKE = 0.08  # NDVI above both neighbouring dates, or below both
 NEIGHBOURLY = 20  # days; further apart, a crop can really rise and fall
-
-
-def ndvi_table(entries: list[StoredItem]) -> bytes:
-    """`entries` come by field, then date."""
-    return spreadsheet(table_rows(entries))
 
 
 def spreadsheet(rows: list[dict[str, Any]]) -> bytes:
@@ -37,9 +26,9 @@ def spreadsheet(rows: list[dict[str, Any]]) -> bytes:
 
 
 def table_rows(entries: list[StoredItem]) -> list[dict[str, Any]]:
-    """All with the same columns."""
+    """All with the same columns. `entries` come by field, then date."""
     indices, rows = dict.fromkeys(name for entry in entries for name in entry["indices"]), []
-    for entry, flags, change in zip(entries, row_flags(entries), changes(entries), strict=True):
+    for entry, flags, change in trends(entries):
         row = {"field": entry["field"], "date": str(entry.date)}
         row |= {name: entry[name] for name in ("area_ha", "clear_share")}
         row |= {f"ndvi_{name}": (entry["ndvi"] or {}).get(name) for name in STATISTICS}
@@ -54,34 +43,37 @@ def table_rows(entries: list[StoredItem]) -> list[dict[str, Any]]:
     return rows
 
 
-def changes(entries: list[StoredItem]) -> list[dict[str, float]]:
-    """For each entry, how its indices' means have moved since its field's last date with one."""
-    last: dict[tuple[str, str], float] = {}
-    found: list[dict[str, float]] = []
-    for entry in entries:
-        found.append({})
-        for index, mean in entry.means.items():
-            if mean is not None:
-                if (entry["name"], index) in last:
-                    found[-1][index] = round(mean - last[entry["name"], index], 4)
-                last[entry["name"], index] = mean
-    return found
+def trends(entries: list[StoredItem]) -> Iterator[tuple[StoredItem, str, dict[str, float]]]:
+    """Each entry, why it deserves a second look, and how each index has moved since its last.
+
+    `entries` come by field, then date. Dates are compared only while the outline is the same.
+    """
+    before = None
+    for (name, _), run in groupby(entries, lambda entry: (entry["name"], entry["outline"])):
+        series = list(run)
+        last: dict[str, float] = {}
+        spikes = _spikes([entry for entry in series if entry["ndvi"]])
+        for entry in series:
+            flags = {
+                "haze": (entry["haze"] or 0) > HAZY,
+                "spike": entry.id in spikes,
+                "outline": entry is series[0] and name == before,
+            }
+            means = {index: mean for index, mean in entry.means.items() if mean is not None}
+            change = {index: round(means[index] - last[index], 4) for index in means.keys() & last}
+            yield entry, " ".join(filter(flags.get, flags)), dict(sorted(change.items()))
+            last |= means
+        before = name
 
 
-def row_flags(entries: list[StoredItem]) -> list[str]:
-    """Why each entry's NDVI deserves a second look. `entries` come by field, then date."""
+def _spikes(series: list[StoredItem]) -> set[str]:
     spikes = set()
-    for _, own in groupby(entries, lambda entry: entry["name"]):
-        series = [entry for entry in own if entry["ndvi"]]
-        for before, entry, after in zip(series, series[1:], series[2:], strict=False):
-            near = all(abs(entry.date - e.date).days <= NEIGHBOURLY for e in (before, after))
-            steps = [entry["ndvi"]["mean"] - e["ndvi"]["mean"] for e in (before, after)]
-            if near and (min(steps) > SPIKE or max(steps) < -SPIKE):
-                spikes.add(entry.id)
-    return [
-        " ".join(["haze"] * ((entry["haze"] or 0) > HAZY) + ["spike"] * (entry.id in spikes))
-        for entry in entries
-    ]
+    for before, entry, after in zip(series, series[1:], series[2:], strict=False):
+        near = all(abs(entry.date - e.date).days <= NEIGHBOURLY for e in (before, after))
+        steps = [entry["ndvi"]["mean"] - e["ndvi"]["mean"] for e in (before, after)]
+        if near and (min(steps) > SPIKE or max(steps) < -SPIKE):
+            spikes.add(entry.id)
+    return spikes
 
 
 def _as_text(label: str) -> str:

@@ -1,6 +1,6 @@
 """The polygons of all results together: for the project, and for machines and other programs."""
 
-import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, pairwise
@@ -10,15 +10,19 @@ from typing import Any
 import numpy as np
 import shapely
 
+from s2superf.core.geometry import Feature, collection
 from s2superf.export.items import StoredItem
 from s2superf.export.table import table_rows
-from s2superf.store.files import HIDDEN, Store
+from s2superf.store.files import AT_ONCE
+from s2superf.store.local import temporary_folder
 
 LAYERS = "s2superf-layers"
-Features = list[dict[str, Any]]
+COLUMNS = {"zones": ("zone", "area_ha", "ndvi"), "patches": ("area_ha", "ndvi", "below")}
 
 
-def gathered(store: Store, entries: list[StoredItem]) -> dict[str, Features]:
+def gathered(
+    entries: list[StoredItem], read: Callable[[str], list[Feature]]
+) -> dict[str, list[Feature]]:
     """By layer. `entries` come by field, then date; a feature stands `until` its field's next."""
     following = {a.id: str(b.date) for a, b in pairwise(entries) if a["name"] == b["name"]}
 
@@ -27,46 +31,33 @@ def gathered(store: Store, entries: list[StoredItem]) -> dict[str, Features]:
         own["latest"] = int(own["until"] is None)
         return {"type": "Feature", "geometry": geometry, "properties": properties | own}
 
-    def features(asset: str, entry: StoredItem) -> Features:
-        content = store.read(entry.path(asset)) if asset in entry.document["assets"] else None
-        found = json.loads(content)["features"] if content else []
+    def features(asset: str, entry: StoredItem) -> list[Feature]:
+        found = read(entry.path(asset)) if asset in entry.assets else []
         return [dated(entry, one["geometry"], one["properties"]) for one in found]
 
     rows = zip(entries, table_rows(entries), strict=True)
     layers = {"fields": [dated(entry, entry.document["geometry"], row) for entry, row in rows]}
-    with ThreadPoolExecutor(8) as pool:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
         for asset in ("patches", "zones", "filled"):
             layers[asset] = list(chain.from_iterable(pool.map(partial(features, asset), entries)))
     return layers
 
 
-def collection(features: Features) -> bytes:
-    return json.dumps({"type": "FeatureCollection", "features": features}).encode()
-
-
-def vector_files(store: Store, layers: dict[str, Features]) -> dict[str, bytes]:
+def vector_files(layers: dict[str, list[Feature]], had_zones: bool) -> dict[str, bytes]:
     """By name. The shapefiles, which terminals take, hold each field's last date alone."""
     # Empty ones too, or a project that the user saved would go on showing what is gone.
     files = {f"{name}.geojson": collection(own) for name, own in layers.items()}
-    if layers["zones"] or store.exists(f"{LAYERS}/zones.gpkg"):
-        with store.scratch(HIDDEN) as folder:
-            for name, columns in (
-                ("zones", ("zone", "area_ha", "ndvi")),
-                ("patches", ("area_ha", "ndvi", "below")),
-            ):
-                own = layers[name]
-                _write(folder / "zones.gpkg", name, own, ("latest", *columns))
-                _write(
-                    folder / f"{name}.shp",
-                    name,
-                    [f for f in own if f["properties"]["latest"]],
-                    columns,
-                )
+    if layers["zones"] or had_zones:
+        with temporary_folder() as folder:
+            for name, columns in COLUMNS.items():
+                latest = [one for one in layers[name] if one["properties"]["latest"]]
+                _write(folder / "zones.gpkg", name, layers[name], ("latest", *columns))
+                _write(folder / f"{name}.shp", name, latest, columns)
             files |= {path.name: path.read_bytes() for path in folder.iterdir()}
     return {f"{LAYERS}/{name}": content for name, content in files.items()}
 
 
-def _write(path: Path, layer: str, features: Features, numbers: tuple[str, ...]) -> None:
+def _write(path: Path, layer: str, features: list[Feature], numbers: tuple[str, ...]) -> None:
     import pyogrio  # slow to import
 
     rows = [feature["properties"] for feature in features]

@@ -1,1 +1,1 @@
-"""Zones and weak patches, from one field's NDVI. Arrays in, polygons out."""
+"""Zones, weak patches and change, from finished results. Knows nothing of tiles."""

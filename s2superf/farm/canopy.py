@@ -12,15 +12,6 @@ from s2superf.core.geometry import polygons_of
 
 
 @dataclass(frozen=True)
-class Zoning:
-    """Its fields are the settings of the same names."""
-
-    zones: int
-    zone_min_ha: float
-    zone_margin: float
-
-
-@dataclass(frozen=True)
 class Canopy:
     ndvi: np.ndarray  # (row, column), NaN outside `inner`, and where the date does not show it
     deviation: np.ndarray  # its standard deviation

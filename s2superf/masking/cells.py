@@ -6,6 +6,8 @@ from scipy import ndimage
 
 WIDE = 21  # cells: the surroundings in which a date counts as cloudy or clean
 SQUARE = 8  # cells
+LEVEL_SQUARES = 5  # a side, over which a level is even
+NEXT_TO_NONE = 1e-3  # a share of known cells
 
 
 def pooled(image: np.ndarray) -> np.ndarray:
@@ -27,7 +29,7 @@ def box(image: np.ndarray, side: int) -> np.ndarray:
 
 def mean_around(image: np.ndarray, known: np.ndarray, side: int = WIDE) -> np.ndarray:
     """The mean of the known values nearby, and 0 where there are none."""
-    return box(image * known, side) / box(known, side).clip(1e-3)
+    return box(image * known, side) / box(known, side).clip(NEXT_TO_NONE)
 
 
 def grown(mask: np.ndarray, steps: int) -> np.ndarray:
@@ -56,5 +58,5 @@ def even_level(image: np.ndarray, known: np.ndarray) -> np.ndarray:
     total, count = pooled(pooled(pooled(parts)))
     empty = count < min(SQUARE, count.max())
     nearest = ndimage.distance_transform_edt(empty, return_distances=False, return_indices=True)
-    medians = ndimage.median_filter((total / count.clip(1))[*nearest], 5)
+    medians = ndimage.median_filter((total / count.clip(1))[*nearest], LEVEL_SQUARES)
     return cv2.resize(medians, None, fx=SQUARE, fy=SQUARE)[:rows, :columns]

@@ -21,6 +21,7 @@ SKIRTED = 0.3  # the share of a hazy stretch that is weather, beyond which all o
 AMID = 0.6  # the share of weather around a gap, beyond which the gap is veiled or shaded too
 MARGIN = 2  # cells around weather, which its faint fringe reaches
 FLAGGED_WITNESS = 0.05  # the weight of a date where the single-date mask objects to it
+LEAST_CREDIBLE = 0.01  # for a date to vote
 
 
 class Weather(NamedTuple):
@@ -44,7 +45,7 @@ def find_weather(frames: np.ndarray, hints: np.ndarray, days: np.ndarray) -> Wea
     hidden = hidden_white(images, seen, usual) & ~snow
     credible = credibility(images, seen, usual) * ~hidden
     # A flag is lifted on the word of one unflagged date, or of two flagged ones: a bright roof.
-    votes = (credible > 0.01) * np.where(flagged, np.uint16(1), np.uint16(2))
+    votes = (credible > LEAST_CREDIBLE) * np.where(flagged, np.uint16(1), np.uint16(2))
     votes = votes.sum(0, dtype=np.uint16) - votes
     unvouched = flagged & (votes < 2)
     weights = (

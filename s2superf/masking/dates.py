@@ -3,11 +3,11 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from s2superf.core.errors import NoImageryError
 from s2superf.core.sky import Sky, shows_ground
 
 FEW_DATES = 2  # so few hold no detail beyond deblurring
@@ -44,40 +44,31 @@ class Coverage:
         most = max(causes, key=lambda sky: self.classes[date, sky])
         return most if self.classes[date, most] else Sky.NO_DATA
 
-    @property
+    @cached_property
     def covered(self) -> np.ndarray:
         return np.asarray(self.classes[:, Sky.GROUND :].sum(1))
 
-    @property
+    @cached_property
     def clear_share(self) -> np.ndarray:
         clear = self.classes[:, shows_ground(np.array(Sky))].sum(1)
         return np.asarray(clear / max(1, self.ever_covered))
 
 
-def usable_days(times: Sequence[dt.datetime], coverage: Coverage) -> set[dt.date]:
-    shares = zip(times, coverage.clear_share, strict=True)
-    return {time.date() for time, share in shares if share >= USABLE}
+def usable_days(times: Sequence[dt.datetime], coverage: Coverage) -> dict[dt.date, int]:
+    """Those that see the ground, each with its clearest overpass."""
+    share = coverage.clear_share
+    return {times[n].date(): int(n) for n in np.argsort(share, stable=True) if share[n] >= USABLE}
 
 
 def choose_shown(
-    times: Sequence[dt.datetime],
-    coverage: Coverage,
-    wanted: dt.date | Literal["all"] | None,
-    remedy: str,
+    times: Sequence[dt.datetime], coverage: Coverage, wanted: dt.date | Literal["all"] | None
 ) -> list[int]:
-    """The overpasses to show, in time order and at most one a day."""
-    share = coverage.clear_share
-    best_of_day = {
-        times[i].date(): int(i) for i in np.argsort(share, stable=True) if coverage.covered[i]
-    }
-    if not usable_days(times, coverage):
-        raise NoImageryError(
-            f"none of the {len(best_of_day)} dates found shows the ground; {remedy}"
-        )
+    """The overpasses to show, in time order and at most one a day. None, if none is usable."""
+    share, usable = coverage.clear_share, usable_days(times, coverage)
     if isinstance(wanted, dt.date):
-        nearest = min(best_of_day, key=lambda day: (abs(day - wanted), -share[best_of_day[day]]))
-        return [best_of_day[nearest]]
-    candidates = sorted(best_of_day.values())
+        nearest = sorted(usable, key=lambda day: (abs(day - wanted), -share[usable[day]]))
+        return [usable[day] for day in nearest[:1]]
+    candidates = sorted(usable.values())
     # Where no date is clear, the clearest ones must do.
     bar = share.max() * (MOSTLY_CLEAR if wanted == "all" else CLEAR)
     clear = [index for index in candidates if share[index] >= bar]
@@ -91,5 +82,5 @@ def days_of(times: Sequence[dt.datetime]) -> list[float]:
 
 def by_nearness(times: Sequence[dt.datetime], shown: int) -> list[int]:
     """The order in which overpasses fill a cloudy part of `shown`; ties go to the earlier."""
-    hours = [round(abs(time - times[shown]).total_seconds() / 3600) for time in times]
+    hours = [round(abs(time - times[shown]) / dt.timedelta(hours=1)) for time in times]
     return sorted(range(len(times)), key=lambda index: (index != shown, hours[index]))

@@ -9,6 +9,7 @@ IMPOSSIBLE = 3.0  # reflectance; saturated counts, and negative ones that wrappe
 SPIKE = 0.25  # how far one band may exceed all eight neighbours while the other bands do not
 GLINT = 1.0  # a speck brighter than a perfect white has saturated, or mirrors the sun
 _RING = np.array([[1, 1, 1], [1, 0, 1], [1, 1, 1]], np.uint8)
+_SPECK = np.ones((5, 5))  # a glint is narrower than this
 
 
 def bad_pixels(frame: np.ndarray) -> np.ndarray:
@@ -23,6 +24,6 @@ def bad_pixels(frame: np.ndarray) -> np.ndarray:
     brightest = values.max(0)
     glint = brightest > GLINT
     if glint.any():  # sunlit snow and cloud are as bright, but wider
-        glint &= brightest > 2 * cv2.morphologyEx(brightest, cv2.MORPH_OPEN, np.ones((5, 5)))
+        glint &= brightest > 2 * cv2.morphologyEx(brightest, cv2.MORPH_OPEN, _SPECK)
     # Resampling onto the map has left an undershoot around each.
     return impossible | grown(hot | grown(glint, 1), 1)

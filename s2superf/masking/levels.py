@@ -12,13 +12,15 @@ from s2superf.masking.spectra import BLUE, LAND, NIR, RED
 QUANTILES = (0.1, 0.3, 0.5)
 NEGATIVE = -0.03  # atmospheric correction overshoots, but not this far on so much land
 TOLERANCES = np.array([0.02, 0.02, 0.02, 0.04])[:, None]  # by band
+LEAST_KNOWN = 0.2  # the share of a tile from which a date has levels
+SURE_LAND = 1.5 * LAND  # glint lifts all bands of water alike
 
 
 def levels_of(frames: np.ndarray) -> np.ndarray:
     """(date, band, quantile), or NaN for a date with little data."""
     levels = np.full((len(frames), NIR + 1, len(QUANTILES)), np.nan, np.float32)
     for date, frame in enumerate(frames[:, : NIR + 1, ::4, ::4]):
-        if (known := np.isfinite(frame).all(0)).mean() > 0.2:
+        if (known := np.isfinite(frame).all(0)).mean() > LEAST_KNOWN:
             levels[date] = np.quantile(frame[:, known], QUANTILES, 1).T
     return levels
 
@@ -29,7 +31,7 @@ def true_offsets(levels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     negative = (offsets == OFFSET) & land & (levels[:, [RED, BLUE], 1].min(1) < NEGATIVE)
     levels = levels - OFFSET * negative[:, None, None]
     offsets[negative] = 0
-    land = levels[:, NIR, -1] > 1.5 * LAND  # glint lifts all bands of water alike
+    land = levels[:, NIR, -1] > SURE_LAND
     steps = levels[:, None] - levels
     alike, above = ((np.abs(steps + n) < TOLERANCES).all((2, 3)) & land for n in (0, OFFSET))
     too_dark = (offsets == OFFSET) & (above.sum(0) > alike.sum(0))

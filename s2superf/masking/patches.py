@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from s2superf.masking.cells import cores, doubled, grown, pooled
+from s2superf.masking.cells import NEXT_TO_NONE, cores, doubled, grown, pooled
 
 SOFT, SHARP = 1.6, 1.8  # sharpness of a rim: weather below, ground above, in doubt between
 BLUR = 2.0  # pixels
 STEP_PER_SLOPE = 5.4  # a sharp step's height, over its steepest slope after that blur
 ENCLOSED = 0.25  # the share of a patch's height that its rim must account for, all round
+KERNEL = (13, 13)  # pixels, of that blur
+FAR_OFF = 20  # squared pixels from an edge's middle, where it counts for nothing
 
 
 class Patches:
@@ -63,12 +65,12 @@ class Patches:
         present = doubled(seen).astype(np.float32)
         blurred = _blurred(change * present)
         if not seen.all():
-            blurred /= _blurred(present).clip(1e-3)
+            blurred /= _blurred(present).clip(NEXT_TO_NONE)
         (down, right), (fine_down, fine_right) = np.gradient(blurred), np.gradient(change)
         steepness = down**2 + right**2
         # An edge's middle is where its curvature changes sign. This is the squared way there.
         off_middle = (BLUR**2 * cv2.Laplacian(blurred, -1)) ** 2 / (steepness + 1e-12)
-        weight = np.exp(-2 * off_middle.clip(0, 20))
+        weight = np.exp(-2 * off_middle.clip(0, FAR_OFF))
         inner, visible = _inside(self.mask), _inside(seen)
         outer = visible & ~cores(cores(inner))
         fine = self.total(outer * pooled(weight * (down * fine_down + right * fine_right)))
@@ -81,7 +83,7 @@ class Patches:
 
 
 def _blurred(image: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(image, (13, 13), BLUR, borderType=cv2.BORDER_REFLECT)
+    return cv2.GaussianBlur(image, KERNEL, BLUR, borderType=cv2.BORDER_REFLECT)
 
 
 def _inside(mask: np.ndarray) -> np.ndarray:

@@ -5,6 +5,13 @@ import numpy as np
 RED, GREEN, BLUE, NIR = range(4)
 LAND = 0.08  # NIR reflectance; a shadow on anything darker cannot be told, and does no harm
 WHITE = 0.3  # reflectance in every visible band
+VEIL_RED = 1.2  # the most that a veil lifts red, per rise in blue
+WATER_NIR = 0.05  # reflectance, of muddy water
+AIRLIGHT_VISIBLE, AIRLIGHT_NIR = 0.02, 0.03  # reflectance that no shadow takes away
+VISIBLE_LOSS = 2.5  # how much more of NIR than of red and green a shadow may take
+CLOUD_BLUE, LEAST_RISE = 0.5, 0.2  # reflectance of thick cloud, and its least rise over ground
+FLOODED = 0.8  # NIR per red
+ORDINARY_BLUE, BRIGHTENING = 0.1, 8  # beyond that reflectance, ground varies so much faster
 
 
 def whitening(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
@@ -14,8 +21,8 @@ def whitening(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
     stays dark in NIR.
     """
     red, _, blue, nir = np.moveaxis(image - ground, -3, 0)
-    not_soil = blue - 1.2 * (red - 1.2 * blue.clip(0)).clip(0)
-    return np.minimum(not_soil, nir + (ground[..., NIR, :, :] - 0.05).clip(0))
+    not_soil = blue - VEIL_RED * (red - VEIL_RED * blue.clip(0)).clip(0)
+    return np.minimum(not_soil, nir + (ground[..., NIR, :, :] - WATER_NIR).clip(0))
 
 
 def darkening(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
@@ -27,18 +34,20 @@ def darkening(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
     red, green, blue, nir = np.moveaxis(ground - image, -3, 0)
     lit_red, lit_green, _, lit_nir = np.moveaxis(ground.clip(0), -3, 0)
     veil = -blue.clip(None, 0)
-    visible = np.minimum((red + veil) / (lit_red + 0.02), (green + veil) / (lit_green + 0.02))
-    return np.minimum(nir / (lit_nir + 0.03), 2.5 * visible)
+    visible = np.minimum(
+        (red + veil) / (lit_red + AIRLIGHT_VISIBLE), (green + veil) / (lit_green + AIRLIGHT_VISIBLE)
+    )
+    return np.minimum(nir / (lit_nir + AIRLIGHT_NIR), VISIBLE_LOSS * visible)
 
 
 def opacity(image: np.ndarray, ground: np.ndarray) -> np.ndarray:
     """Of the veil that explains the blue. The texture that it hides leaves no edges in this."""
-    return np.asarray((image[BLUE] - ground[BLUE]) / (0.5 - ground[BLUE]).clip(0.2))
+    return np.asarray((image[BLUE] - ground[BLUE]) / (CLOUD_BLUE - ground[BLUE]).clip(LEAST_RISE))
 
 
 def is_flooded(image: np.ndarray) -> np.ndarray:
     """A shadow leaves NIR above red, and water does not."""
-    return np.asarray(image[NIR] < 0.8 * image[RED].clip(None, 2 * LAND))
+    return np.asarray(image[NIR] < FLOODED * image[RED].clip(None, 2 * LAND))
 
 
 def is_white(image: np.ndarray) -> np.ndarray:
@@ -47,4 +56,4 @@ def is_white(image: np.ndarray) -> np.ndarray:
 
 def brightness(ground: np.ndarray) -> np.ndarray:
     """1 on ordinary ground; more on sand and snow, which vary more with the sun and the view."""
-    return 1 + 8 * (ground[..., BLUE, :, :] - 0.1).clip(0)
+    return 1 + BRIGHTENING * (ground[..., BLUE, :, :] - ORDINARY_BLUE).clip(0)

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from s2superf.core.counts import from_counts
+from s2superf.core.counts import from_counts, to_counts
 from s2superf.core.grid import Box
 from s2superf.core.sky import shows_ground
+from s2superf.core.times import as_texts
 from s2superf.masking.defects import IMPOSSIBLE
 from s2superf.masking.screening import screen
 from s2superf.sources.pixels import Pixels
@@ -35,6 +36,36 @@ class Burst:
     def ground(self) -> np.ndarray:
         """(date, row, column): True where the ground is seen."""
         return shows_ground(self.sky)
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """To store, without the dates that were not read, which are most where it is cloudy."""
+        read = np.isfinite(self.frames).any((1, 2, 3))
+        return {
+            "read": read,
+            "counts": to_counts(self.frames[read]),
+            "haze": self.haze[read],
+            "sky": self.sky,
+            "times": np.array(as_texts(self.dates)),
+            "orbits": np.array(self.orbits),
+            "grid": np.array(self.grid),
+            "unreadable": np.array(self.unreadable, str),
+        }
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Burst":
+        read, counts = arrays["read"], arrays["counts"]
+        frames = np.full((len(read), *counts.shape[1:]), np.nan, np.float32)
+        haze = np.zeros(arrays["sky"].shape, np.float16)
+        frames[read], haze[read] = from_counts(counts), arrays["haze"]
+        return cls(
+            frames,
+            arrays["sky"],
+            haze,
+            tuple(map(dt.datetime.fromisoformat, arrays["times"].tolist())),
+            tuple(arrays["orbits"].tolist()),
+            Box(*arrays["grid"].tolist()),
+            tuple(arrays["unreadable"].tolist()),
+        )
 
     def over(self, box: Box) -> "Burst":
         """A copy on another part of the grid, without data where this one ends."""

@@ -10,6 +10,7 @@ from scipy import ndimage
 from s2superf.masking.cells import WIDE, box, cores, even_level, grown, mean_around, opened, pooled
 from s2superf.masking.patches import SHARP, SOFT, Patches
 from s2superf.masking.spectra import (
+    AIRLIGHT_NIR,
     BLUE,
     LAND,
     NIR,
@@ -31,6 +32,13 @@ DEEP_SHADE = 0.3  # the loss that its core must reach, where no weather is near
 DRIFT = 0.003  # and so much more for each day to the nearest witness, up to two months
 EXCUSED = 0.35  # the share of a patch that explains all of it by being snow, surf or flood
 NOISE = 3e-4  # reflectance: texture this faint has no contrast to lose
+LONGEST_DRIFT = 60  # days
+NOT_ALONE = 1.5  # patches within reach, counting itself
+WISP_RIM, BLOT = (
+    1.5 * VEIL,
+    0.75 * SHADE,
+)  # the rise at a wisp's rim, and the loss in a puff's shadow
+LEAST_KNOWN = 0.15  # the share of the surroundings from which contrast is judged
 
 
 class Cells(NamedTuple):
@@ -110,7 +118,7 @@ class Comparison:
         # A lone rise within a light haze may be the correction of a shaded slope. Two are wisps.
         if (faint := patches.holding(cored) & ~plain).any():
             wisps = faint & (sharpness() < SOFT)
-            plain |= wisps & (Patches(wisps).count_within(WIDE) > 1.5)
+            plain |= wisps & (Patches(wisps).count_within(WIDE) > NOT_ALONE)
         strong = patches.mean(np.maximum(self.white / (2 * EVEN_HAZE), 2 * own.flagged)) > 1
         return Suspects(patches.mask, plain, strong, sharpness)
 
@@ -122,12 +130,14 @@ class Comparison:
 
         @cache
         def sharpness() -> np.ndarray:
-            ours, theirs = (image[NIR].clip(0) + 0.03 for image in (self.frame, expected.image))
+            ours, theirs = (
+                image[NIR].clip(0) + AIRLIGHT_NIR for image in (self.frame, expected.image)
+            )
             rim = patches.sharpness(np.log(theirs / ours), self.land, own.flagged)
             return np.where(patches.mean(is_flooded(own.image)) > EXCUSED, np.inf, rim)
 
         under_all = box(darkening(own.image, expected.sides).min(0).clip(0), 3) - base
-        excess = under_all - DEEP_SHADE - DRIFT * expected.days.clip(0, 60)
+        excess = under_all - DEEP_SHADE - DRIFT * expected.days.clip(0, LONGEST_DRIFT)
         plain = patches.holding(excess > -SHADE * own.flagged) & patches.wide
         strong = patches.mean(np.maximum(loss / DEEP_SHADE, 2 * own.flagged)) > 1
         return Suspects(patches.holding(excess > -SHADE), plain, strong, sharpness)
@@ -149,13 +159,13 @@ class Comparison:
             return among
         clearest = ndimage.minimum_filter(np.where(self.land, self.level, 1), 2 * WIDE + 1)
         rise = box(np.minimum(self.white, self.over_usual) * self.land, 3) - clearest.clip(0)
-        patches = Patches(opened((rise > 1.5 * VEIL) & ~grown(sharp, 1)))
+        patches = Patches(opened((rise > WISP_RIM) & ~grown(sharp, 1)))
         return patches.holding(among & cores(rise > WISP) & (self.level > clearest + VEIL / 2))
 
     def blots(self, among: np.ndarray) -> np.ndarray:
         """The shadows of puffs: dark spots too small to have a rim."""
         loss = darkening(self.own.image, self.expected.sides).min(0).clip(0)
-        patches = Patches(self.land & among & (box(loss, 3) > 0.75 * SHADE))
+        patches = Patches(self.land & among & (box(loss, 3) > BLOT))
         return patches.mask & ~patches.wide
 
     def contrast(self, known: np.ndarray) -> np.ndarray:
@@ -164,7 +174,7 @@ class Comparison:
         # Roots, or a few bright roofs would decide.
         texture = np.sqrt(pooled(np.abs(bands - box(bands, 3))) / 4)
         ours, theirs = mean_around(texture, known) ** 2 + NOISE
-        return np.where(box(known, WIDE) > 0.15, (ours / theirs).max(0), 1)
+        return np.where(box(known, WIDE) > LEAST_KNOWN, (ours / theirs).max(0), 1)
 
 
 def _steadily_over_one(score: np.ndarray) -> np.ndarray:

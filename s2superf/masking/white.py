@@ -10,16 +10,21 @@ FOAM = 0.04  # a change in blue that counts as a breaker
 ROUGH = 0.03  # detail at the pixel's scale, as a share of the brightness, that no cloud top has
 BLUISH = 0.1  # blue less half of red; soil, sand and sea stay below it even without correction
 ALIKE = 0.6  # the correlation at which a pattern counts as the same on two dates
+SHORE, BY_WATER = 11, 0.1  # cells around a place, and the share of them that is water
+CALM, OFTEN = 0.25, 0.25  # shares of the surroundings that change, and of the dates with breakers
+MOSTLY_WHITE = 0.6  # of the surroundings
+PATTERN, ALL_SEEN = 5, 0.99  # cells a side, and their share with data
+SAME_BRIGHTNESS, MOSTLY_SAME = 0.04, 0.8  # relative to the usual, and the share of the surroundings
 
 
 def surf_zone(images: np.ndarray, seen: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """(row, column): the places by water that keep changing while all around them is calm."""
-    by_water = mean_around(usual[NIR] < usual[GREEN], seen.max(0), 11) > 0.1
+    by_water = mean_around(usual[NIR] < usual[GREEN], seen.max(0), SHORE) > BY_WATER
     if not by_water.any():
         return by_water
     changed = np.abs(images[:, BLUE] - usual[BLUE]) > FOAM
-    calm = seen & (mean_around(changed, seen, 2 * WIDE - 1) < 0.25)
-    often = (changed & calm).sum(0) >= np.maximum(2, 0.25 * calm.sum(0))
+    calm = seen & (mean_around(changed, seen, 2 * WIDE - 1) < CALM)
+    often = (changed & calm).sum(0) >= np.maximum(2, OFTEN * calm.sum(0))
     return by_water & grown(opened(grown(often, 1)), 1)
 
 
@@ -65,13 +70,15 @@ def hidden_white(images: np.ndarray, seen: np.ndarray, usual: np.ndarray) -> np.
     Whiteness says nothing there. Ground shows the pattern of the other dates, or, where it has
     none, the very brightness of several.
     """
-    wide = is_white(usual) & (mean_around(is_white(usual), seen.max(0)) > 0.6)
+    wide = is_white(usual) & (mean_around(is_white(usual), seen.max(0)) > MOSTLY_WHITE)
     if not wide.any():
         return np.zeros_like(seen)
-    pattern = (images[:, BLUE] - box(images[:, BLUE], 5)) * (box(seen, 5) > 0.99)
+    pattern = (images[:, BLUE] - box(images[:, BLUE], PATTERN)) * (box(seen, PATTERN) > ALL_SEEN)
     pattern /= np.sqrt(box(pattern**2, WIDE).clip(1e-10))
     others = pattern.sum(0) - pattern
     correlation = box(pattern * others, WIDE) / np.sqrt(box(others**2, WIDE).clip(1e-10))
-    alike = mean_around((np.abs(images - usual) < 0.04 * usual).all(1), seen) > 0.8
+    alike = (
+        mean_around((np.abs(images - usual) < SAME_BRIGHTNESS * usual).all(1), seen) > MOSTLY_SAME
+    )
     steady = alike & (alike.sum(0) >= 3)
     return seen & wide & is_white(images) & (correlation < ALIKE) & ~steady

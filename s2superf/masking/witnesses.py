@@ -15,6 +15,14 @@ from s2superf.masking.spectra import BLUE, LAND, NIR, brightness, darkening, whi
 UNUSUAL_WHITE = 0.02  # reflectance
 UNUSUAL_DARK = 0.25  # share of NIR
 MEMORY = 7  # days over which a witness loses two thirds of its weight
+NOT_SHADOW = 0.15  # the weight of NIR against blue, in finding the clearest date
+ENOUGH_TO_SKIP = 6  # dates, from which the darkest is passed over
+OVERCAST = 1.05  # a cloudiness just beyond any, so that some weight always remains
+THICK = 5  # times `UNUSUAL_WHITE`, which disqualifies even a single cell
+DISTRUST = 8  # the power by which unusual surroundings take a witness's weight
+UNLIKE = 9  # a reflectance that resembles nothing
+LASTING = 0.35  # of the difference from the usual, within which a neighbouring date is the same
+FAINT = 0.002  # of both sides' weight
 
 
 class Expected(NamedTuple):
@@ -29,12 +37,12 @@ def usual_ground(cells: np.ndarray, seen: np.ndarray, flagged: np.ndarray) -> np
     """(band, row, column): the median over dates, in favour of those with clean surroundings."""
     # The clearest date is dark in blue but, unlike a shadow, not in NIR. The very first may have
     # been corrected too dark, so take the second where there are enough.
-    ranked = np.argsort(np.where(seen, cells[:, BLUE] - 0.15 * cells[:, NIR], np.inf), axis=0)
-    dark_date = np.take_along_axis(ranked, (seen.sum(0) >= 6)[None].astype(int), 0)
+    ranked = np.argsort(np.where(seen, cells[:, BLUE] - NOT_SHADOW * cells[:, NIR], np.inf), axis=0)
+    dark_date = np.take_along_axis(ranked, (seen.sum(0) >= ENOUGH_TO_SKIP)[None].astype(int), 0)
     dark = np.take_along_axis(cells, dark_date[:, None], 0)[0]
     veil = (whitening(cells, dark) / UNUSUAL_WHITE - 1).clip(0, 2) / 2
     cloudiness = np.maximum(veil, flagged)
-    weights = seen * (1.05 - mean_around(cloudiness, seen)) ** 4 * (1.05 - cloudiness)
+    weights = seen * (OVERCAST - mean_around(cloudiness, seen)) ** 4 * (OVERCAST - cloudiness)
     order = np.argsort(cells, axis=0)
     running = np.take_along_axis(weights[:, None], order, 0).cumsum(0)
     middle = (running < running[-1] / 2).sum(0, keepdims=True)
@@ -50,19 +58,19 @@ def credibility(cells: np.ndarray, seen: np.ndarray, usual: np.ndarray) -> np.nd
     local = seen & (mean_around(white | dark, seen, 2 * WIDE - 1) < 0.5)
     passing = ~_lasts(cells, local, usual)
     unusual = grown(opened((white | dark) & passing), 1)
-    unfit = unusual | grown((veil > 5) & passing, 1)
-    return (seen & ~unfit) * (1 - mean_around(unusual, seen)).clip(0) ** 8
+    unfit = unusual | grown((veil > THICK) & passing, 1)
+    return (seen & ~unfit) * (1 - mean_around(unusual, seen)).clip(0) ** DISTRUST
 
 
 def _lasts(cells: np.ndarray, candidates: np.ndarray, usual: np.ndarray) -> np.ndarray:
     """Where the candidate before or after looks the same, as small clouds and shadows never do."""
-    nearest = np.full(candidates.shape, 9, np.float32)
+    nearest = np.full(candidates.shape, UNLIKE, np.float32)
     for order in (range(len(cells)), reversed(range(len(cells)))):
-        neighbour = np.full_like(usual, 9)
+        neighbour = np.full_like(usual, UNLIKE)
         for date in order:
             nearest[date] = np.minimum(nearest[date], np.abs(cells[date] - neighbour).sum(0))
             neighbour = np.where(candidates[date], cells[date], neighbour)
-    return candidates & (box(nearest, 3) < 0.35 * box(np.abs(cells - usual).sum(1), 3))
+    return candidates & (box(nearest, 3) < LASTING * box(np.abs(cells - usual).sum(1), 3))
 
 
 def expectations(
@@ -76,7 +84,7 @@ def expectations(
         weight = weight_before + weight_after
         image = (before + after + 1e-12 * fallback) / (weight + 1e-12)
         # A side with next to no witness takes the other's word.
-        faint = 0.002 * pooled(weight) + 1e-12
+        faint = FAINT * pooled(weight) + 1e-12
         either = faint * pooled(image) / 4
         sides = [
             (pooled(total) + either) / (pooled(own) + faint)

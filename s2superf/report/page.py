@@ -8,36 +8,37 @@ import shapely
 from markupsafe import Markup
 
 from s2superf import __version__
+from s2superf.core.geometry import footprint
+from s2superf.core.grid import PIXEL
 from s2superf.core.products import CHANGE_COLOURS, RASTERS, ZONE_COLOURS
 from s2superf.export.items import StoredItem
 from s2superf.export.styles import FILLED, TEMPLATES, WEAK, index_stops
-from s2superf.export.table import changes, row_flags
+from s2superf.export.table import trends
 from s2superf.export.vectors import LAYERS
 from s2superf.report.details import without_sheets
 
 PRINTED = ("preview-after", "preview-ndvi")
 MOST_VERTICES = 300  # of a field's outline
+DIGITS = 6  # of a degree
 
 
 def report_page(entries: list[StoredItem], evaluations: list[dict[str, Any]]) -> bytes:
     """`entries` come by field, then date."""
-    rows = {
-        entry.id: _row(entry, flags, change)
-        for entry, flags, change in zip(entries, row_flags(entries), changes(entries), strict=True)
-    }
+    rows = {entry.id: _row(entry, flags, change) for entry, flags, change in trends(entries)}
     verdicts, fields = {found["name"]: found for found in evaluations}, []
     for name, run in groupby(entries, lambda entry: entry["name"]):
         own = list(run)
+        last = own[-1]
         fields.append(
             {
                 "name": name,
-                "label": own[-1]["field"],
-                "area": own[-1]["area_ha"],
-                "outline": _outline(own[-1]),
-                "printed": [
-                    own[-1].path(key) for key in PRINTED if key in own[-1].document["assets"]
-                ],
-                "width": _picture_width(own[-1]),
+                "label": last["field"],
+                "area": last["area_ha"],
+                "outline": _outline(last),
+                "printed": [last.path(key) for key in PRINTED if key in last.assets],
+                "marks": "marks" in last.assets and last.path("marks"),
+                # The pictures of earlier releases show only a part of a large area.
+                "width": PIXEL * (last.grid.width if last["has_map"] else last["preview_shape"][1]),
                 "results": [rows[entry.id] for entry in own],
                 "evaluation": verdicts.pop(name, None),
             }
@@ -86,26 +87,9 @@ def _row(entry: StoredItem, flags: str, change: dict[str, float]) -> dict[str, A
     return row if entry["has_map"] else row | {"details": without_sheets(entry)}
 
 
-def _picture_width(entry: StoredItem) -> int:
-    """Metres. Those of earlier releases show only a part of a large area."""
-    if not entry["has_map"]:
-        return int(10 * entry["preview_shape"][1])
-    product = entry.products[0]
-    zoom = entry["settings"]["scale"] if entry.raster(product).fine else 1
-    return int(10 * entry.document["assets"][product]["proj:shape"][1] / zoom)
-
-
 def _outline(entry: StoredItem) -> dict[str, Any]:
-    shape, tolerance = shapely.geometry.shape(entry.document["geometry"]), 2e-6
-    while (
-        shapely.get_num_coordinates(shape.simplify(tolerance)) > MOST_VERTICES and tolerance < 1e-3
-    ):
-        tolerance *= 2
-    return dict(
-        shapely.geometry.mapping(
-            shapely.transform(shape.simplify(tolerance), lambda xy: xy.round(6))
-        )
-    )
+    shape = footprint(entry.shape.simplify(10**-DIGITS), MOST_VERTICES)
+    return dict(shapely.geometry.mapping(shapely.transform(shape, lambda xy: xy.round(DIGITS))))
 
 
 def _shipped(package: str, name: str) -> Markup:

@@ -5,9 +5,7 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw
-
-PRINTED = 480  # pixels a side, toward which a small picture is enlarged before it is marked
+from PIL import Image
 
 
 def picture(pixels: np.ndarray, kind: str) -> bytes:
@@ -24,15 +22,9 @@ def data_url(pixels: np.ndarray, kind: str) -> str:
     return f"data:image/{kind.lower()};base64,{base64.b64encode(picture(pixels, kind)).decode()}"
 
 
-def on_paper(rgb: np.ndarray, marks: Sequence[tuple[list[np.ndarray], str]]) -> bytes:
-    """A JPEG with no data in white. `marks` are rings of (column, row), with their colour."""
-    image = Image.fromarray(np.dstack(list(np.where(rgb.any(0), rgb, np.uint8(255)))))
-    zoom = max(1, PRINTED // max(image.size)) if any(rings for rings, _ in marks) else 1
-    image = image.resize((zoom * image.width, zoom * image.height), Image.Resampling.BILINEAR)
-    for rings, colour in marks:
-        for ring in rings:
-            ImageDraw.Draw(image).line((zoom * ring).ravel().tolist(), colour, 2)
-    return picture(np.moveaxis(np.array(image), -1, 0), "JPEG")
+def on_paper(rgb: np.ndarray) -> bytes:
+    """A JPEG with no data in white."""
+    return picture(np.where(rgb.any(0), rgb, np.uint8(255)), "JPEG")
 
 
 def side_by_side(pictures: Sequence[np.ndarray]) -> bytes:

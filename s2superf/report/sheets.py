@@ -10,6 +10,7 @@ from typing import Any
 
 import cv2
 import numpy as np
+from odc.geo.geobox import GeoBox
 
 from s2superf.core.bands import SCALE
 from s2superf.core.counts import Origin, from_signed, true_colour
@@ -21,9 +22,11 @@ from s2superf.export.rasters import SLAB, Slab
 from s2superf.report.pictures import data_url
 
 FOLDER = "map"
+DETAILS = f"{FOLDER}/details.js"
 CELL = SLAB // 2  # 10 m pixels a side, of the finest sheets
 SHRINK = 4  # from each level to the next: cells, slabs, and a whole part
 PREVIEW = 900  # pixels a side, at most, of the pictures for print
+STEPS = 254  # between the lowest code and the highest
 NDVI_RANGE = (-1.0, 1.0)
 
 
@@ -80,7 +83,7 @@ class Sheets:
         layers = {
             "before": true_colour(slab.layer("original", False), self.draft.white),
             "dates": np.where(
-                seen > 0, 1 + slab.layer("quality", False)[:1].clip(0, 254), 0
+                seen > 0, 1 + slab.layer("quality", False)[:1].clip(0, STEPS), 0
             ).astype(np.uint8),
             "filled": (seen > Origin.OWN).astype(np.uint8),
         }
@@ -106,10 +109,10 @@ class Sheets:
             key: data_url(one, "JPEG" if key == "image" else "PNG") for key, one in layers.items()
         }
         self.save(name, script(f"{self.draft.id}/{name}", pictures))
-        corners = [grid.transform @ at for at in ((0, 0), (grid.width, 0), (0, grid.height))]
-        places = transformed(np.array(corners), str(grid.crs), LONLAT)[:, ::-1].round(8).tolist()
         off = [shift[0] / grid.height, shift[1] / grid.width]
-        self.listed.append({"file": name, "level": level, "corners": places, "shift": off})
+        self.listed.append(
+            {"file": name, "level": level, "corners": corners_of(grid), "shift": off}
+        )
 
     @staticmethod
     def _paste(
@@ -127,13 +130,27 @@ class Sheets:
                 image[:, top:bottom, left:right] = _resized(layer, [bottom - top, right - left])
 
 
+def corners_of(grid: GeoBox) -> list[list[float]]:
+    """The latitude and longitude of its upper left, upper right and lower left."""
+    corners = [grid.transform @ at for at in ((0, 0), (grid.width, 0), (0, grid.height))]
+    return list(transformed(np.array(corners), str(grid.crs), LONLAT)[:, ::-1].round(8).tolist())
+
+
+def content_of(script: bytes) -> Any:
+    return json.loads(b"[%s]" % script.removeprefix(b"arrived(").removesuffix(b")"))[1]
+
+
 def script(name: str, content: Any) -> bytes:
     return f"arrived({json.dumps(name)},{json.dumps(content, default=str)})".encode()
 
 
 def _coded(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    codes = np.rint((values - low) * np.float32(254 / (high - low))).clip(0, 254) + 1
+    codes = np.rint((values - low) * np.float32(STEPS / (high - low))).clip(0, STEPS) + 1
     return np.nan_to_num(codes).astype(np.uint8)
+
+
+def uncoded(codes: np.ndarray, low: float, high: float) -> np.ndarray:
+    return np.where(codes > 0, low + (codes - 1.0) * (high - low) / STEPS, np.nan)
 
 
 def _resized(layer: np.ndarray, shape: list[int]) -> np.ndarray:

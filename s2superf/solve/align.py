@@ -17,10 +17,17 @@ from s2superf.solve.filters import (
     smooth,
     summed_products,
 )
+from s2superf.solve.fit import DARK
 
 # Prior standard deviations of the shift (pixels) and of the linear terms. They only decide
 # where the ground has too little texture to.
 SHIFT_SPREAD, LINEAR_SPREAD = 0.5, 1e-3
+LOCATED = 0.05  # pixels: the deviation at which a frame counts half toward the mean position
+STAGES = ((1.0, 2), (0.6, 2))  # of registration: the blur in cells, and the steps
+BACKGROUND = 1.5  # cells, beyond which brightness is no texture
+RIM_FADING = 8  # the power that takes the weight from a mask's rim
+SMOOTHED_AREA = 12  # cells per squared sigma, which give one independent residual
+GAINS = (0.3, 3)  # of a frame's texture, at least and at most
 
 
 def affine_basis(shape: Shape, device: torch.device) -> Tensor:
@@ -60,7 +67,7 @@ def gauss_newton(
     pulls = torch.stack([summed_products(slope, residuals, 1) for slope in (down, right)], 1)
     gradient = (pulls.flatten(2) @ basis.flatten(1).T).flatten(1)
 
-    is_shift = torch.arange(6, device=affine.device) % 3 == 0
+    is_shift = torch.arange(2 * 3, device=affine.device) % 3 == 0
     prior = torch.where(is_shift, SHIFT_SPREAD, LINEAR_SPREAD) ** -2
     covariance = torch.linalg.inv_ex((hessian + prior.diag()).double()).inverse.float()
     step = covariance @ (gradient - prior * affine.flatten(1))[..., None]
@@ -79,13 +86,13 @@ def mostly_colour(change: Tensor, colours: Tensor, kept: float) -> Tensor:
 
 def centred(affine: Tensor, variances: Tensor) -> Tensor:
     """Put the canvas at the mean position of the frames that could be located."""
-    located = ((variances < SHIFT_SPREAD**2) / (1 + (variances / 0.05**2) ** 2))[:, None, None]
+    located = ((variances < SHIFT_SPREAD**2) / (1 + (variances / LOCATED**2) ** 2))[:, None, None]
     return affine - (affine * located).sum(0) / (located.sum() + 1e-12)
 
 
 def register(values: Tensor, weights: Tensor) -> Tensor:
     """First affines (date, 2, 3), from frequencies too low to be aliased. Good to 2 pixels."""
-    brightness = (values.clamp_min(0) + 0.01).log().mean(1, keepdim=True)
+    brightness = (values.clamp_min(0) + DARK).log().mean(1, keepdim=True)
     affine = values.new_zeros(len(values), 2, 3)
     # On cells of 2 x 2 pixels, which hold those frequencies at a quarter of the cost.
     brightness, weights = pooled(brightness * weights, 2), pooled(weights, 2)
@@ -93,16 +100,18 @@ def register(values: Tensor, weights: Tensor) -> Tensor:
         brightness / (weights + 1e-6),
         affine_basis(shape_of(weights), values.device),
     )
-    for sigma, steps in ((1.0, 2), (0.6, 2)):
-        texture = local_mean(brightness, sigma, weights) - local_mean(brightness, 1.5, weights)
-        inside = smooth(weights, sigma) ** 8
+    for sigma, steps in STAGES:
+        texture = local_mean(brightness, sigma, weights) - local_mean(
+            brightness, BACKGROUND, weights
+        )
+        inside = smooth(weights, sigma) ** RIM_FADING
         # Neighbouring residuals are alike after smoothing, so only some count as evidence.
-        independent = 1 / (12 * sigma**2)
+        independent = 1 / (SMOOTHED_AREA * sigma**2)
         for _ in range(steps):
             aligned = to_canvas_grid(texture, affine)
             mean = (aligned * inside).sum(0) / (inside.sum(0) + 1e-6)
             gain = _total(aligned * mean * inside) / (_total(mean * mean * inside) + 1e-9)
-            residuals = aligned / gain.clamp(0.3, 3) - mean
+            residuals = aligned / gain.clamp(*GAINS) - mean
             squares = residuals.square()
             typical = _total(squares * inside) / (_total(inside) + 1e-6) + 1e-8
             precision = independent * inside / (0.5 * typical + 0.5 * smooth(squares, 1))

@@ -7,10 +7,11 @@ from s2superf.solve.filters import cropped, local_mean, pooled, shape_of, stretc
 
 TEXTURE = 0.7  # pixels; what a blur of this takes away is compared
 PULL = 0.5  # weight of the wider window
+WIDE_CELL, WIDE_WINDOW = 4, 1.5  # of those wider surroundings, in cells and then in their own
 
 
 def local_slopes(
-    bands: Tensor, guide: Tensor, *, window: float, ridge: float, least: float, cell: int = 1
+    bands: Tensor, guide: Tensor, window: float, ridge: float, least: float, cell: int = 1
 ) -> Tensor:
     """(band, guide band, row, column): a ridge regression, drawn toward that of a wider window.
 
@@ -20,7 +21,7 @@ def local_slopes(
     count, both = len(guide), torch.cat([guide, bands])
     texture = both - local_mean(both, TEXTURE)
     products = pooled(texture[:count, None] * texture, cell)
-    wide = stretched(local_mean(pooled(products, 4), 1.5), shape_of(products))
+    wide = stretched(local_mean(pooled(products, WIDE_CELL), WIDE_WINDOW), shape_of(products))
     moments = (local_mean(products, window) + PULL * wide).permute(2, 3, 0, 1)
     normal, target = moments[..., :count], moments[..., count:]
     damping = ridge * normal.diagonal(dim1=-2, dim2=-1).sum(-1) + least

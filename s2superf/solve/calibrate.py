@@ -23,6 +23,9 @@ FLATTEST = 0.1  # the share of cells on which it is
 FLAT = 1.0  # and the most lasting texture that they may have, in units of the usual noise
 FEWEST_CELLS = 20
 LAND = 0.1  # NIR reflectance; noise grows with the light, so water would understate it
+CHANCE_PEAK, PEAK_WEIGHTS = 3, (0.1, 10)  # deviations that chance gives, and a tile's weight beyond
+TEXTURE_BLUR, ALL_CLEAR = 0.6, 0.99  # cells, and the share of one
+NOISE_QUANTILE, DIGITS = 0.35, 5
 
 
 class Evidence(NamedTuple):
@@ -69,7 +72,7 @@ def _evidence(frames: Frames) -> Evidence:
 
 def _pooled_heights(tables: Tensor) -> Tensor:
     """Still in deviations of the background. A tile counts by its peak, so the sea dilutes none."""
-    weights = (tables.flatten(1).amax(1) - 3).clamp(0.1, 10)
+    weights = (tables.flatten(1).amax(1) - CHANCE_PEAK).clamp(*PEAK_WEIGHTS)
     return torch.tensordot(weights / weights.norm(), tables, 1)
 
 
@@ -83,8 +86,8 @@ def _noise_cells(values: Tensor, weights: Tensor, likelihood: Likelihood) -> Ten
     dates = weights.sum(0)
     variances = pooled(residuals.square() * dates / (dates - 1).clamp_min(1), CELL)
     texture = pooled((reference - local_mean(reference, CHANGE_BLUR)).square().sum(0), CELL)
-    texture = local_mean(texture, 0.6).expand_as(variances[:, :1])
-    usable = (pooled(weights * (dates > 1), CELL)[:, 0] > 0.99) & (
+    texture = local_mean(texture, TEXTURE_BLUR).expand_as(variances[:, :1])
+    usable = (pooled(weights * (dates > 1), CELL)[:, 0] > ALL_CLEAR) & (
         pooled(reference[-1], CELL) > LAND
     )
     return torch.cat([texture, variances / passed.square().mean()], 1).movedim(1, -1)[usable]
@@ -98,5 +101,7 @@ def _noise(cells: Tensor) -> tuple[float, ...]:
     if len(flattest) < FEWEST_CELLS:
         return USUAL_NOISE
     usual = cells.new_tensor(USUAL_NOISE)
-    noise = flattest.quantile(0.35, 0).sqrt().clamp(LEAST_NOISE * usual, MOST_NOISE * usual)
-    return tuple(round(band, 5) for band in noise.tolist())
+    noise = (
+        flattest.quantile(NOISE_QUANTILE, 0).sqrt().clamp(LEAST_NOISE * usual, MOST_NOISE * usual)
+    )
+    return tuple(round(band, DIGITS) for band in noise.tolist())

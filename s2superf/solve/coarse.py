@@ -20,6 +20,9 @@ from s2superf.solve.filters import (
 )
 
 CELL = 2  # input pixels along a 20 m pixel's side
+PRESENT, LEAST_PRESENT = 0.4, 0.1  # shares of a cell: to count as seen, and to divide by
+WIENER = 0.02  # the noise's share of the power, in undoing a band's own blur
+SLOPES = (1.5, 1e-3, 1e-7)  # the window, ridge and least variance of `local_slopes`
 
 
 class Coarse(NamedTuple):
@@ -34,8 +37,8 @@ def dated_cells(coarse: Tensor, weights: Tensor, affine: Tensor, shares: Tensor)
     `coarse` is (date, band, row, column): the 20 m bands, repeated 2 x 2, or NaN.
     """
     present = weights * coarse.isfinite().all(1, keepdim=True)
-    whole, coarse = (pooled(present, CELL) > 0.4).float(), coarse.nan_to_num() * present
-    cells = pooled(coarse, CELL) / pooled(present, CELL).clamp_min(0.1)
+    whole, coarse = (pooled(present, CELL) > PRESENT).float(), coarse.nan_to_num() * present
+    cells = pooled(coarse, CELL) / pooled(present, CELL).clamp_min(LEAST_PRESENT)
     aligned = to_canvas_grid(inpainted(cells, whole), affine * affine.new_tensor([1 / CELL, 1, 1]))
     shares = pooled(shares, CELL)
     covered = shares.sum(0)
@@ -56,9 +59,9 @@ def sharpen_coarse(cells: Tensor, guide: Tensor, blur: tuple[float, ...]) -> Coa
     for sigma in set(blur):
         alike = [band for band, own in enumerate(blur) if own == sigma]
         transfer, contrast = gaussian(fine_grid, sigma), gaussian(grid, sigma)
-        unblur = 1.02 * contrast / (contrast.square() + 0.02)
+        unblur = (1 + WIENER) * contrast / (contrast.square() + WIENER)
         seen = observed(guide, transfer, factor)
-        slopes = local_slopes(cells[alike], seen, window=1.5, ridge=1e-3, least=1e-7)
+        slopes = local_slopes(cells[alike], seen, *SLOPES)
         borrowed = lent(slopes, guide - resampled(seen, 1, factor, unblur))
         own = resampled(cells[alike] - observed(borrowed, transfer, factor), 1, factor, unblur)
         parts = cropped(borrowed, fine), cropped(own, fine), cropped(slopes, size)

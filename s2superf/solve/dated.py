@@ -22,6 +22,11 @@ from s2superf.solve.filters import (
 from s2superf.solve.fit import DARK, Fit, Frames
 
 GAIN_BLUR = 1.7  # pixels
+FADE_BLUR, FADE_SLOPE, FADE_START = 1.2, 2.5, 0.1  # of a date's opacity beyond its mask
+GAINS = (0.1, 10)  # at least and at most
+CARRY = 0.8  # pixels
+LARGEST_STEP = 0.15  # in gain, that is evened out at the rim of a filled part
+STEP_BLUR, STEP_SUPPORT = 4, 0.05  # pixels over which, and the weight at which it has faded by half
 
 
 class Dated(NamedTuple):
@@ -43,7 +48,9 @@ def date_shares(weights: Tensor, preference: Tensor) -> Tensor:
     see is its own alone.
     """
     ranked = weights[preference]
-    opacity = torch.maximum(ranked, (2.5 * local_mean(ranked, 1.2) - 0.1).clamp(0, 1))
+    opacity = torch.maximum(
+        ranked, (FADE_SLOPE * local_mean(ranked, FADE_BLUR) - FADE_START).clamp(0, 1)
+    )
     hidden = torch.cat([torch.ones_like(opacity[:1]), 1 - opacity[:-1]]).cumprod(0)
     shares = opacity * hidden
     return (shares / (shares.sum(0) + 1e-12))[preference.argsort()]
@@ -66,10 +73,10 @@ class Timeline:
         observed, predicted = frames.values + DARK, fit.predicted + DARK
         levels = (local_mean(image, GAIN_BLUR, self.weights) for image in (observed, predicted))
         ours, theirs = (level.clamp_min(DARK / 4) for level in levels)
-        gains = (ours / theirs).clamp(0.1, 10)
+        gains = (ours / theirs).clamp(*GAINS)
         residuals = (observed - gains * predicted) * self.weights
         # Carried a little past the mask, where the date fades out.
-        residuals = torch.lerp(local_mean(residuals, 0.8, self.weights), residuals, self.weights)
+        residuals = torch.lerp(local_mean(residuals, CARRY, self.weights), residuals, self.weights)
         self.gains = to_canvas_grid(gains, fit.affine)
         # The shift goes through the spectrum: a spline would blur what is to be sharpened.
         moved = shifted(wrapped(residuals, self.shape), -fit.affine[:, :, 0])
@@ -107,5 +114,9 @@ class Timeline:
         )
         fill = date_shares(others, preference)
         both = self.weights[own][0] * fill.sum(0)
-        step = (self.gains[own][0] - (fill * self.gains).sum(0)).clamp(-0.15, 0.15)
-        return (1 - shares[own][0]) * smooth(step * both, 4) / (smooth(both, 4) + 0.05)
+        step = (self.gains[own][0] - (fill * self.gains).sum(0)).clamp(-LARGEST_STEP, LARGEST_STEP)
+        return (
+            (1 - shares[own][0])
+            * smooth(step * both, STEP_BLUR)
+            / (smooth(both, STEP_BLUR) + STEP_SUPPORT)
+        )

@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
-from s2superf.solve.dated import Dated, Timeline
+from s2superf.solve.dated import GAINS, Dated, Timeline
 from s2superf.solve.filters import local_mean, pooled, shape_of, stretched
 
 # benchmarks/filling.py checks these on real series.
 SLOWEST = 0.012  # the relative change within a day that even the steadiest ground may have
 OVERNIGHT = 3  # days' worth of change that light and air add between any two overpasses
+CELL, AROUND = 4, 4  # pixels, and so many such cells: the land around
 
 
 def drift(dated: Dated, timeline: Timeline, bands: int) -> Tensor:
@@ -18,7 +19,7 @@ def drift(dated: Dated, timeline: Timeline, bands: int) -> Tensor:
     a field that has stood still may be the next to be harvested. Any `bands` beyond the fitted
     ones take the worst of those.
     """
-    gains, weights = timeline.gains.clamp_min(0.1).log(), timeline.weights
+    gains, weights = timeline.gains.clamp_min(GAINS[0]).log(), timeline.weights
     last, last_day = torch.zeros_like(gains[0]), torch.zeros_like(weights[0])
     squares, span, begun = torch.zeros_like(last), torch.zeros_like(last_day), last_day
     for gain, seen, day in zip(gains, weights, timeline.days, strict=True):
@@ -26,7 +27,9 @@ def drift(dated: Dated, timeline: Timeline, bands: int) -> Tensor:
         span = span + seen * begun * (day - last_day + OVERNIGHT)
         last, last_day = torch.lerp(last, gain, seen), torch.lerp(last_day, day, seen)
         begun = torch.maximum(begun, seen)
-    around = local_mean(pooled(squares, 4), 4) / local_mean(pooled(span, 4), 4).clamp_min(1)
+    around = local_mean(pooled(squares, CELL), AROUND) / local_mean(
+        pooled(span, CELL), AROUND
+    ).clamp_min(1)
     pace = (squares / span.clamp_min(1) + stretched(around, shape_of(span))) / 2
     fitted = (pace + SLOWEST**2) * (dated.age + OVERNIGHT) * dated.filled
     return torch.cat([fitted, fitted.amax(0, keepdim=True).expand(bands - len(fitted), -1, -1)])

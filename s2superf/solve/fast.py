@@ -26,7 +26,7 @@ from s2superf.solve.filters import (
 )
 from s2superf.solve.fit import DARK, Fit, Frames
 from s2superf.solve.lattice import lattice_of
-from s2superf.solve.likelihood import CHANGE_BLUR, Likelihood, Loss
+from s2superf.solve.likelihood import CHANGE_BLUR, Likelihood, Loss, Precision
 from s2superf.solve.orbit import Orbit
 from s2superf.solve.prior import Deblur, principal_colours, texture_covariance
 from s2superf.solve.sensor import Sensor, Sentinel2
@@ -37,6 +37,11 @@ DEBLUR_STEPS = 3  # per pass; the last takes one more, and the start one fewer
 PRIOR_STRENGTH = 0.25
 ALIGNING_BRIGHTNESS = 0.2  # its weight beside colour, where shadows move
 FIRST_STRENGTH = 1e-3  # of the contrast, until there are residuals to judge by
+EDGE_PRIOR, SMOOTH_PRIOR = (7e-4, 2e-6), (1e-9, 1e-4)  # the penalty and the ridge of `Deblur`
+ANCHOR_BLUR = 1.8  # times the gains' own
+LEAST_TRUST = 0.1
+CANVAS_SHARE = 0.3  # what the canvas itself counts for, beside one typical date
+DOUBT_POWER = 0.85
 
 
 @dataclass(frozen=True)
@@ -76,34 +81,16 @@ def fit_fast(
 
     reference = aligned_mean(aligned, fusing)
     likelihood = Likelihood(reference, calibration.noise, options.change_blur, options.loss)
-    orbits: list[tuple[slice, Orbit | Warped]] = []
-    confidences = []
-    for dates in _runs(sorted(frames.orbits)):
-        lattice = sensor.lattice(lattice_of(calibration, frames.orbits[order[dates.start]], device))
-        if frames.offsets is None:
-            orbits.append(
-                (dates, Orbit(values[dates], weights[dates], lattice, likelihood, factor))
-            )
-        else:
-            offsets = padded_like(_picked(frames.offsets, order[dates]), values)
-            orbits.append(
-                (dates, Warped(values[dates], weights[dates], offsets, likelihood, factor))
-            )
-        confidence = lattice.confidence.mean() if lattice else values.new_zeros(())
-        confidences.append(confidence.expand(dates.stop - dates.start))
+    orbits, confidences = _orbits(frames, order, values, weights, likelihood, calibration, sensor)
 
     # The frames' gains absorb the lowest frequencies, so those are held to the aligned mean.
     grid = frequencies(shape, factor, device)
-    anchor = gaussian(grid, 1.8 * options.change_blur)
+    anchor = gaussian(grid, ANCHOR_BLUR * options.change_blur)
     trust = sum(orbit.trust * fusing[dates].sum() for dates, orbit in orbits) / (fusing.sum() + 1)
-    trust = (trust + anchor).clamp_min(0.1)
+    trust = (trust + anchor).clamp_min(LEAST_TRUST)
     transfer = sensor.transfer(grid)
-    if calibration.texture:
-        texture = torch.tensor(calibration.texture).to(device, non_blocking=True)
-    else:
-        texture = texture_covariance(reference, fusing.amax(0))
-    colours, contrast = principal_colours(texture)
-    penalty, ridge = (7e-4, 2e-6) if options.edge_prior else (1e-9, 1e-4)
+    colours, contrast = principal_colours(_texture(calibration, reference, fusing))
+    penalty, ridge = EDGE_PRIOR if options.edge_prior else SMOOTH_PRIOR
     deblur = Deblur(transfer, trust, colours, factor, penalty=penalty, ridge=ridge)
     mean = torch.fft.fft2(resampled(reference, 1, factor), norm="forward")
     canvas = previous = deblur(mean, FIRST_STRENGTH * contrast, DEBLUR_STEPS - 1)
@@ -126,31 +113,23 @@ def fit_fast(
         precision = likelihood.precision(residuals, weights)
 
         if options.refine_alignment:
-            units = precision.bands.rsqrt()
-            colours = unit_colours((reference + DARK / 2) * units[0])
-            pull, misfit = (
-                align.mostly_colour(
-                    x * units, colours, 1 if options.still_scene else ALIGNING_BRIGHTNESS
-                )
-                for x in (slopes, residuals)
-            )
-            # Neighbouring residuals are correlated: about one in four is independent evidence.
-            independent = precision.pixels / 4
-            moved = align.centred(*align.gauss_newton(affine, pull, misfit, independent, basis))
+            moved = _realigned(affine, residuals, slopes, precision, reference, basis, options)
             moved = moved - moved[order.index(0)] if options.first_stays else moved
             down, right = align.displacement(moved - affine, basis).split(1, 1)
             residuals = residuals - weights * (slopes.real * down + slopes.imag * right)
             affine = moved
 
         shares = precision.pixels * fusing
-        shares = shares / (shares.sum(0) + 0.3 / precision.typical)
+        shares = shares / (shares.sum(0) + CANVAS_SHARE / precision.typical)
         weighted = shares * (changing.removed_from(residuals, shares) if changing else residuals)
         change = sum(orbit.back_project(weighted[dates], shifts[dates]) for dates, orbit in orbits)
         blurred = blurred + (step * change + anchor * (mean - blurred)) / trust
 
         # The prior is as strong as the fused image is uncertain, place by place. That keeps
         # surf and other changing ground free of ripples.
-        doubt = _fused_variance(residuals, shares, likelihood.floor) ** 0.85 / contrast.sqrt()
+        doubt = (
+            _fused_variance(residuals, shares, likelihood.floor) ** DOUBT_POWER / contrast.sqrt()
+        )
         strength = step * PRIOR_STRENGTH * stretched(doubt, shape_of(trust))
         canvas = deblur(blurred, strength, DEBLUR_STEPS + last)
 
@@ -162,9 +141,60 @@ def fit_fast(
         cropped(canvas, shape_of(frames.values, factor)),
         _picked(cropped(torch.cat(predicted), size), back),
         _picked(affine, back),
-        _picked(torch.cat(confidences), back),
+        _picked(confidences, back),
         _picked(cropped(1 / precision.pixels, size), back),
     )
+
+
+def _orbits(
+    frames: Frames,
+    order: list[int],
+    values: Tensor,
+    weights: Tensor,
+    likelihood: Likelihood,
+    calibration: Calibration,
+    sensor: Sensor,
+) -> tuple[list[tuple[slice, Orbit | Warped]], Tensor]:
+    """Each orbit's dates in that `order`, its model, and (date,) how far its lattice is known."""
+    orbits: list[tuple[slice, Orbit | Warped]] = []
+    confidences = []
+    for dates in _runs(sorted(frames.orbits)):
+        label, own = frames.orbits[order[dates.start]], (values[dates], weights[dates])
+        lattice = sensor.lattice(lattice_of(calibration, label, values.device))
+        if frames.offsets is None:
+            orbits.append((dates, Orbit(*own, lattice, likelihood, sensor.factor)))
+        else:
+            offsets = padded_like(_picked(frames.offsets, order[dates]), values)
+            orbits.append((dates, Warped(*own, offsets, likelihood, sensor.factor)))
+        confidence = lattice.confidence.mean() if lattice else values.new_zeros(())
+        confidences.append(confidence.expand(dates.stop - dates.start))
+    return orbits, torch.cat(confidences)
+
+
+def _texture(calibration: Calibration, reference: Tensor, weights: Tensor) -> Tensor:
+    """(band, band) covariance: the site's, or else the tile's own."""
+    if calibration.texture:
+        return torch.tensor(calibration.texture).to(reference.device, non_blocking=True)
+    return texture_covariance(reference, weights.amax(0))
+
+
+def _realigned(
+    affine: Tensor,
+    residuals: Tensor,
+    slopes: Tensor,
+    precision: Precision,
+    reference: Tensor,
+    basis: Tensor,
+    options: FastOptions,
+) -> Tensor:
+    """The affines after one Gauss-Newton step."""
+    units = precision.bands.rsqrt()
+    colours = unit_colours((reference + DARK / 2) * units[0])
+    kept = 1 if options.still_scene else ALIGNING_BRIGHTNESS
+    pull, misfit = (align.mostly_colour(x * units, colours, kept) for x in (slopes, residuals))
+    # Neighbouring residuals are correlated: about one in four is independent evidence.
+    independent = precision.pixels / 4
+    return align.centred(*align.gauss_newton(affine, pull, misfit, independent, basis))
 
 
 def _fused_variance(residuals: Tensor, shares: Tensor, floor: Tensor) -> Tensor:

@@ -10,6 +10,9 @@ from torch.nn.functional import avg_pool2d, conv2d, interpolate
 
 TAU = 2 * math.pi
 Shape = tuple[int, int]
+REACH = 2.5  # sigmas, at which a Gaussian is cut off
+GAP = 8  # pixels between an image and its periodic repeat
+FADE = 10  # contrast fades within one such part of the sampling frequency
 
 
 def shape_of(image: Tensor, factor: int = 1) -> Shape:
@@ -86,7 +89,7 @@ def smooth(image: Tensor, sigma: float) -> Tensor:
 
 def gaussian_taps(sigma: float) -> list[float]:
     """From the middle outward."""
-    taps = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(int(2.5 * sigma + 0.5) + 1)]
+    taps = [math.exp(-0.5 * (k / sigma) ** 2) for k in range(int(REACH * sigma + 0.5) + 1)]
     return [tap / (2 * sum(taps) - 1) for tap in taps]
 
 
@@ -150,7 +153,7 @@ def inpainted(image: Tensor, weights: Tensor) -> Tensor:
     return torch.lerp(stretched(coarse, shape_of(image)), image, weights)
 
 
-def fast_shape(shape: Shape, gap: int = 8) -> Shape:
+def fast_shape(shape: Shape, gap: int = GAP) -> Shape:
     """A shape at least `gap` larger, with quick FFTs and sides that divide by four."""
     height, width = (4 * next_fast_len(math.ceil((n + gap) / 4), real=True) for n in shape)
     return height, width
@@ -210,5 +213,5 @@ def enlarged(canvas: Tensor, factor: int, scale: int, spline: bool = False) -> T
 
 def below_nyquist(frequency: Tensor, factor: int) -> Tensor:
     """Fades out toward the grid's Nyquist frequency, at which a sharp edge would ring far."""
-    way = (5 - 10 * frequency.abs() / factor).clamp(0, 1)
+    way = (FADE / 2 - FADE * frequency.abs() / factor).clamp(0, 1)
     return (way * way * (3 - 2 * way)).prod(0)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 DARK = 0.01  # added to reflectance before any ratio, to keep it finite on black ground
+PLAUSIBLE_GAINS = (0.2, 5)  # of one date against the canvas
 
 
 class Frames(NamedTuple):

@@ -37,6 +37,14 @@ CELL = 4  # phases are estimated on cells of this many pixels
 # across-track phase sway quickly from one scan line to the next.
 WINDOWS = ((12, 12), (4, 16))
 Vectors = tuple[tuple[float, ...], ...]
+QUINTIC_POWER, QUINTIC_SUM, QUINTIC_TERMS = 6, 30, (16, 13)  # of that spline's transfer function
+USUAL_TURN, USUAL_DENSITY = 0.25, 0.96
+ALIASED_FROM, ALIASED_RAMP = 0.25, 0.15  # cycles per pixel
+TURN_STEPS, DENSITY_STEPS = 189, 29
+QUIET_BEAT, COMPRESSION = 0.25, -0.3  # a share of the typical strength, and a power
+BACKGROUND_LAG, PEAK_WIDTH = 0.04, 0.6  # sigmas of the filters on a beat's spectrum
+DEVIATION_PER_MEAN, LEAST_DEVIATION = 1.25, 1e-3  # for a normal background's absolute values
+MARGIN = 12  # cells
 
 
 class Lattice(NamedTuple):
@@ -49,7 +57,8 @@ class Lattice(NamedTuple):
         inverse = torch.linalg.inv_ex(self.vectors).inverse
         u = torch.einsum("ij,ihw->jhw", inverse, frequency)
         cos = torch.cos(TAU * u)
-        return (30 * torch.sinc(u) ** 6 / (16 + 13 * cos + cos * cos)).prod(0)
+        samples = QUINTIC_TERMS[0] + QUINTIC_TERMS[1] * cos + cos * cos
+        return (QUINTIC_SUM * torch.sinc(u) ** QUINTIC_POWER / samples).prod(0)
 
 
 def lattice_vectors(turn: Tensor, density: Tensor) -> Tensor:
@@ -59,7 +68,7 @@ def lattice_vectors(turn: Tensor, density: Tensor) -> Tensor:
 
 
 def unknown_lattice(device: torch.device) -> Lattice:
-    vectors = lattice_vectors(torch.tensor(0.25), torch.tensor(0.96))
+    vectors = lattice_vectors(torch.tensor(USUAL_TURN), torch.tensor(USUAL_DENSITY))
     return _lattice([*vectors.tolist(), [0.0, 0.0]], device)
 
 
@@ -84,7 +93,7 @@ def peak_heights(residuals: Tensor, reference: Tensor) -> Tensor:
     grid = frequencies(shape_of(residuals), 1, device)
     middle = lattice_vectors(grid.new_full((), sum(TURNS) / 2), grid.new_ones(()))
     outward = torch.einsum("ai,ihw->ahw", middle, grid)
-    bands = ((outward - 0.25) / 0.15).clamp(0, 1) * outward**2
+    bands = ((outward - ALIASED_FROM) / ALIASED_RAMP).clamp(0, 1) * outward**2
     spectra, known = torch.fft.fft2(residuals), torch.fft.fft2(reference)
 
     scores = []
@@ -95,8 +104,8 @@ def peak_heights(residuals: Tensor, reference: Tensor) -> Tensor:
 
 
 def _candidates(device: torch.device) -> Tensor:
-    turns = torch.linspace(*TURNS, 189, device=device)
-    return lattice_vectors(turns[:, None], torch.linspace(*DENSITIES, 29, device=device))
+    turns = torch.linspace(*TURNS, TURN_STEPS, device=device)
+    return lattice_vectors(turns[:, None], torch.linspace(*DENSITIES, DENSITY_STEPS, device=device))
 
 
 def best_lattice(scores: Tensor) -> Tensor:
@@ -137,13 +146,13 @@ def _beat_spectrum(beat: Tensor, grid: Tensor) -> Tensor:
     strength = power(beat)
     typical = strength.mean((0, 2, 3), keepdim=True) + 1e-36
     # Compressed, or a few bright roofs would drown everything else.
-    beat = beat * (typical.rsqrt() * (strength / typical + 0.25) ** -0.3)
+    beat = beat * (typical.rsqrt() * (strength / typical + QUIET_BEAT) ** COMPRESSION)
     spectrum = power(torch.fft.fft2(beat)).sum((0, 1)) + 1e-12
     height, width = shape_of(spectrum)
     lags = torch.stack([grid[0] * height, grid[1] * width])
-    excess = spectrum / filtered(spectrum, gaussian(lags, 0.04)).clamp_min(1e-12) - 1
-    excess = filtered(excess, gaussian(grid, 0.6))
-    return excess / (1.25 * excess.abs().mean() + 1e-3)
+    excess = spectrum / filtered(spectrum, gaussian(lags, BACKGROUND_LAG)).clamp_min(1e-12) - 1
+    excess = filtered(excess, gaussian(grid, PEAK_WIDTH))
+    return excess / (DEVIATION_PER_MEAN * excess.abs().mean() + LEAST_DEVIATION)
 
 
 def _looked_up(spectrum: Tensor, vectors: Tensor) -> Tensor:
@@ -170,7 +179,7 @@ class PhaseTracker:
             for k, n in zip(lattice.vectors[:, None].unbind(-1), shape, strict=True)
         )
         # The margin keeps the windows from reaching round to the opposite edge.
-        self.padded = (shape[0] // CELL + 12, shape[1] // CELL + 12)
+        self.padded = (shape[0] // CELL + MARGIN, shape[1] // CELL + MARGIN)
         rows, columns = frequencies(self.padded, 1, device) / CELL
         cos, sin = lattice.vectors[0] / lattice.vectors[0].norm()
         along, across = rows * cos + columns * sin, rows * sin - columns * cos

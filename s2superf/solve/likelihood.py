@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from s2superf.solve.filters import local_mean, smooth, smoothing
-from s2superf.solve.fit import DARK
+from s2superf.solve.fit import DARK, PLAUSIBLE_GAINS
 
 Loss = Literal["gnll", "mse"]
 CHANGE_BLUR = 0.85  # pixels; dates may differ freely at coarser scales
@@ -17,6 +17,8 @@ UNSTEADY_TEXTURE = 0.03
 SHRINKAGE = 0.3
 # Dates differ more at low frequencies than at high ones, so this share of a blur is taken off.
 WHITENING, WHITENING_BLUR = 0.5, 0.59
+MASKED_SUPPORT = 1e-3  # so that a gain is defined under a mask too
+VARIANCE_BLUR = 1.5  # pixels
 
 
 class Precision(NamedTuple):
@@ -45,9 +47,9 @@ class Likelihood:
     def residuals(self, values: Tensor, predicted: Tensor, weights: Tensor) -> Tensor:
         """Frames minus their prediction, without each date's gain, and whitened."""
         values, predicted = ((image + DARK).clamp_min(DARK / 4) for image in (values, predicted))
-        support = weights + 1e-3
+        support = weights + MASKED_SUPPORT
         theirs, ours = (smooth(one * support, self.change_blur) for one in (values, predicted))
-        return _whitened((values * (ours / theirs).clamp(0.2, 5) - predicted) * weights)
+        return _whitened((values * (ours / theirs).clamp(*PLAUSIBLE_GAINS) - predicted) * weights)
 
     def precision(self, residuals: Tensor, weights: Tensor) -> Precision:
         """The variances that minimise the GNLL are the local mean squares.
@@ -58,7 +60,7 @@ class Likelihood:
         squares = residuals.square()
         bands = (squares * weights).sum((0, 2, 3), keepdim=True) / (weights.sum() + 1) + 1e-10
         bands = bands / bands.mean()
-        variance = local_mean((squares / bands).mean(1, keepdim=True), 1.5, weights)
+        variance = local_mean((squares / bands).mean(1, keepdim=True), VARIANCE_BLUR, weights)
         typical = local_mean(
             (variance * weights).sum(0) / (weights.sum(0) + 1e-6), 2, weights.amax(0)
         )

@@ -13,6 +13,8 @@ FREQUENCIES = 128
 WIDTH = 256
 SPREAD = 10 / 256  # of the Fourier frequencies, in cycles per output pixel
 POINTS_PER_STRIP = {"cpu": 4096, "cuda": 1 << 20}  # bounds memory; the gradient is the same
+STEPS, LEARNING_RATE, WEIGHT_DECAY = 2000, 2e-3, 0.05
+LEAST_SPREAD = 1e-4  # reflectance
 
 
 class NeuralField(nn.Module):
@@ -81,7 +83,7 @@ def fit_paper(
     scale: int,
     *,
     base: int = 0,
-    steps: int = 2000,
+    steps: int = STEPS,
     loss: Literal["gnll", "mse"] = "gnll",
 ) -> Fit:
     """Fit a canvas `scale` times finer, in the position and colours of the frame `base`."""
@@ -89,14 +91,14 @@ def fit_paper(
     total = weights.sum((2, 3), keepdim=True).clamp_min(1)
     means = (values * weights).sum((2, 3), keepdim=True) / total
     spreads = (((values - means).square() * weights).sum((2, 3), keepdim=True) / total).sqrt()
-    spreads = spreads.clamp_min(1e-4)
+    spreads = spreads.clamp_min(LEAST_SPREAD)
     targets = (values - means) / spreads
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         model = NeuralField(values.shape, scale, base).to(values.device)
         order = torch.cat([torch.randperm(len(values)) for _ in range(steps // len(values) + 1)])
-    optimiser = torch.optim.AdamW(model.parameters(), lr=2e-3, weight_decay=0.05)
+    optimiser = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE, weight_decay=WEIGHT_DECAY)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps, eta_min=1e-6)
 
     for date in order[:steps].tolist():

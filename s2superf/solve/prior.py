@@ -9,6 +9,7 @@ from torch import Tensor
 from s2superf.solve.filters import frequencies, half, local_mean, shape_of, smooth
 
 RELAXATION = 1.5
+ROUNDING = 1e-4  # cycles per pixel
 
 
 def texture_covariance(image: Tensor, weights: Tensor) -> Tensor:
@@ -47,7 +48,7 @@ class Deblur:
         transfer, trust = half(transfer), half(trust * transfer.square().mean(0))
         grid = half(frequencies((height // factor, width // factor), factor, trust.device))
         # A real image has no slope at the fine grid's Nyquist frequency, so that is left out.
-        inside = (grid.abs() < factor / 2 - 1e-4).all(0)
+        inside = (grid.abs() < factor / 2 - ROUNDING).all(0)
         # Central differences over one fine pixel, per input pixel.
         differences = (2 * factor * torch.sin(torch.pi * grid / factor) * inside)[:, None]
         inverse = inside / (trust + (penalty + ridge) * differences.square().sum(0) + 1e-12)

@@ -9,6 +9,9 @@ from torch import Tensor
 from s2superf.solve.filters import Shape, frequencies, gaussian, plane_wave
 from s2superf.solve.lattice import Lattice, unknown_lattice
 
+POOLED_STEP = 1.3  # of many dates
+BLURRED_STEP = 1.5  # times that, since a blur leaves weaker aliases
+
 
 class Sensor(Protocol):
     @property
@@ -42,7 +45,7 @@ class Sentinel2:
         return found if self.use_lattice else unknown_lattice(found.vectors.device)
 
     def stable_step(self, dates: Tensor) -> Tensor:
-        return 1.3 / (1 + 3 / dates)  # the aliases of few dates do not average out
+        return POOLED_STEP / (1 + 3 / dates)  # the aliases of few dates do not average out
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Camera:
         return None
 
     def stable_step(self, dates: Tensor) -> Tensor:
-        return 1.5 * PooledPixels(self.factor).stable_step(dates)
+        return BLURRED_STEP * PooledPixels(self.factor).stable_step(dates)
 
 
 class Sampler:

@@ -7,6 +7,9 @@ from torch.nn.functional import pad
 
 from s2superf.solve.filters import fast_shape, inpainted, shape_of, shifted, smooth, wrapped
 
+FADE = 1.5  # pixels
+LAST_RESORT = 1e-4  # the weight of a date under its own mask
+
 
 class Stack(NamedTuple):
     """On a grid that is larger than the frames', toward the bottom and the right."""
@@ -29,6 +32,6 @@ def padded_like(image: Tensor, larger: Tensor) -> Tensor:
 
 def aligned_mean(aligned: Tensor, weights: Tensor) -> Tensor:
     """Dates fade out toward their masks, where they would otherwise leave steps in the mean."""
-    soft = weights * smooth(weights, 1.5).square().square()
-    soft = soft + 1e-4 * weights.mean((2, 3), keepdim=True)
+    soft = weights * smooth(weights, FADE).square().square()
+    soft = soft + LAST_RESORT * weights.mean((2, 3), keepdim=True)
     return (aligned * soft).sum(0) / (soft.sum(0) + 1e-20)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-from s2superf.core.errors import S2SuperFError, TransientError, UsageError
+from s2superf.core.errors import NAMED, S2SuperFError, TransientError, UsageError, some
 from s2superf.sources.download import Address, has_keys
 from s2superf.sources.pixels import S2CLOUDLESS_BANDS
 from s2superf.sources.scenes import Scene, same_overpass
@@ -14,8 +14,6 @@ from s2superf.sources.scenes import Scene, same_overpass
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 R = TypeVar("R")
-
-NAMED = 5  # odd ones, in the log
 
 
 def all_but_odd(make: Callable[[T], R | None], things: Iterable[T]) -> list[R]:
@@ -50,7 +48,7 @@ def usable(scenes: list[Scene], bands: tuple[str, ...], requester_pays: bool) ->
     native = [scene for scene in scenes if not scene.resampled]
     if len(native) > len(scenes) / 2:
         if odd := [scene.id for scene in scenes if scene.resampled]:
-            log.warning(f"Left out as resampled, unlike the rest: {', '.join(odd[:NAMED])}")
+            log.warning(f"Left out as resampled, unlike the rest: {some(odd)}")
         return native
     if scenes:
         log.warning(

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
@@ -16,8 +17,10 @@ from urllib3.exceptions import HTTPError
 from urllib3.util import Retry
 
 from s2superf.core.errors import S2SuperFError, TransientError, UsageError
+from s2superf.core.fingerprint import fingerprint
 from s2superf.sources.providers import Provider
 from s2superf.store.cache import Cache
+from s2superf.store.local import state_of
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,12 @@ class Address:
     @property
     def remote(self) -> bool:
         return self.href.startswith(("http://", "https://", "s3://"))
+
+    def identity(self, version: str = "") -> str:
+        """Changes when the file does: on this machine by itself, and elsewhere by its `version`."""
+        if self.remote:  # its query may be a token that changes
+            return fingerprint(self.label, self.href.partition("?")[0], version)
+        return fingerprint(self.label, state_of(Path(self.href.removeprefix("file://"))), version)
 
 
 class Received(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 from rasterio.abc import MultiByteRangeResourceContainer
 
 from s2superf.sources.download import Received
-from s2superf.store.cache import CachedFile, Span
+from s2superf.store.cache import CachedFile
 
 LEAST = 1 << 14  # bytes per request; a COG's header fits
 MOST_AHEAD = 1 << 20  # for formats that are read in many small steps, such as JPEG 2000
@@ -26,8 +26,8 @@ class RemoteFile(MultiByteRangeResourceContainer):
 
     NAME = "asset"
 
-    def __init__(self, fetch: Callable[[int, int], Received], entry: CachedFile) -> None:
-        self.fetch, self.entry = fetch, entry
+    def __init__(self, fetch: Callable[[int, int], Received], cached: CachedFile) -> None:
+        self.fetch, self.cached = fetch, cached
         self.used_cache = False
         self.error: BaseException | None = None  # none can pass through GDAL, so it waits here
         self._parts: list[Received] = []
@@ -52,7 +52,7 @@ class RemoteFile(MultiByteRangeResourceContainer):
             if 0 <= start - part.start < len(part.content):
                 return part
         if not (found := self._cached(start)):
-            with self.entry.locked():
+            with self.cached.locked():
                 found = self._cached(start) or self._fetched(start, stop)
         if self._parts and found.size != self.length:
             raise ChangedError("it changed while it was read")
@@ -60,8 +60,8 @@ class RemoteFile(MultiByteRangeResourceContainer):
         return found
 
     def _cached(self, position: int) -> Received | None:
-        for span in self.entry.spans():
-            if span.start <= position < span.stop and (content := self.entry.read(span)):
+        for span in self.cached.spans():
+            if span.start <= position < span.stop and (content := self.cached.read(span)):
                 self.used_cache = True
                 return Received(span.start, content, span.size)
         return None
@@ -70,9 +70,9 @@ class RemoteFile(MultiByteRangeResourceContainer):
         last, ahead = self._parts[-1] if self._parts else None, LEAST
         if last and last.start + len(last.content) == start and stop - start < LEAST:
             ahead = min(max(LEAST, 2 * len(last.content)), MOST_AHEAD)
-        held = [part.start for part in self._parts] + [span.start for span in self.entry.spans()]
+        held = [part.start for part in self._parts] + [span.start for span in self.cached.spans()]
         part = self.fetch(start, min([max(stop, start + ahead), *(n for n in held if n > start)]))
-        self.entry.write(Span(part.start, part.start + len(part.content), part.size), part.content)
+        self.cached.write(part.start, part.content, part.size)
         return part
 
     def open(self, path: str, mode: str = "r", **options: Any) -> "_Cursor":

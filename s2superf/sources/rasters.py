@@ -1,20 +1,17 @@
 """A band that is stored as a raster file, here or far away."""
 
 import threading
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import rasterio
 from odc.geo.geobox import GeoBox
-from rasterio._err import CPLE_BaseError
-from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
-from s2superf.core.fingerprint import fingerprint
+from s2superf.core.gdal import GDAL_ERRORS, unplaced_quietly
 from s2superf.core.grid import Box
 from s2superf.sources.download import Address, Downloads, UnreadableError
 from s2superf.sources.ranges import ChangedError, RemoteFile
@@ -27,23 +24,19 @@ NO_SIDECARS = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PAM_ENABLED": 
 _opening = threading.Lock()
 
 
-UNDECODABLE = (RasterioError, CPLE_BaseError, ChangedError)
+UNDECODABLE = (*GDAL_ERRORS, ChangedError)
 
 
 @dataclass(frozen=True)
 class RasterFile:
-    address: Address
-    version: str  # changes when the file does, as far as its source tells
+    address: Address = field(compare=False)
+    identity: str  # which stands for the address
     extent: GeoBox  # gives the CRS, and the place of a file that is not georeferenced itself
     position: int = 0  # of the band
     nodata: float | None = None  # else the file's own
 
-    @property
-    def identity(self) -> str:
-        return _identity(self.address, self.version)
-
     def read(self, grid: GeoBox, resampling: str, downloads: Downloads) -> np.ndarray:
-        return opened(self.address, partial(self._read, grid, resampling), downloads, self.version)
+        return opened(self.address, partial(self._read, grid, resampling), downloads, self.identity)
 
     def _read(self, grid: GeoBox, resampling: str, file: rasterio.DatasetReader) -> np.ndarray:
         if self.position >= file.count:
@@ -69,20 +62,15 @@ def opened(
     address: Address,
     use: Callable[[rasterio.DatasetReader], T],
     downloads: Downloads | None = None,
-    version: str = "",
+    identity: str = "",
 ) -> T:
-    """What `use` makes of the file. A remote one needs `downloads`, and is cached by `version`."""
+    """What `use` makes of the file. A remote one needs `downloads`, and is cached by `identity`."""
     try:
         if downloads and address.remote:
-            return _downloaded(address, use, downloads, _identity(address, version))
+            return _downloaded(address, use, downloads, identity)
         return _decoded(address.href.removeprefix("file://"), None, use)
     except UNDECODABLE as error:
         raise UnreadableError.of(address.label, error.__cause__ or error) from None
-
-
-def _identity(address: Address, version: str) -> str:
-    """Without the query, which may be a token that changes."""
-    return fingerprint(address.label, address.href.partition("?")[0], version)
 
 
 def _downloaded(
@@ -92,8 +80,8 @@ def _downloaded(
     name: str,
     retry: bool = True,
 ) -> T:
-    entry = downloads.cache.entry(name)
-    remote = RemoteFile(partial(downloads.fetch, address), entry)
+    cached = downloads.cache.file(name)
+    remote = RemoteFile(partial(downloads.fetch, address), cached)
     if not remote.length:  # which also gets the header before anyone waits for `_opening`
         raise UnreadableError.of(address.label, "it is empty")
     try:
@@ -103,7 +91,7 @@ def _downloaded(
             if remote.error:
                 raise remote.error
     except UNDECODABLE:
-        entry.clear()  # so that a mended file is fetched again
+        cached.clear()  # so that a mended file is fetched again
         if not (retry and remote.used_cache):
             raise
     return _downloaded(address, use, downloads, name, retry=False)
@@ -113,7 +101,7 @@ def _decoded(path: str, opener: RemoteFile | None, use: Callable[[rasterio.Datas
     # Beside a local file there may be a world file, or the names of its bands.
     options = GDAL_OPTIONS | (NO_SIDECARS if opener else {})
     with rasterio.Env(**options), ExitStack() as stack:
-        with _opening, warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        with _opening, unplaced_quietly():
             file = rasterio.open(path, opener=opener)
         stack.callback(_close, file)
         return use(file)

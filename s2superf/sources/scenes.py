@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
 import numpy as np
@@ -11,12 +11,12 @@ import shapely
 from odc.geo.geobox import GeoBox
 
 from s2superf.core.geometry import LONLAT, projected
+from s2superf.core.times import Period
 from s2superf.sources.download import Address, Downloads
 from s2superf.sources.orbits import orbit_labels
 from s2superf.sources.providers import OTHER
 
 Mask = Literal["scl", "s2cloudless", "none"]
-Period = tuple[dt.date, dt.date]  # both included
 FIRST_BASELINE_WITH_OFFSET = 4.0
 SAME_PASS = 240  # seconds; neighbouring orbits pass ten minutes apart in the day
 
@@ -34,9 +34,7 @@ class Source(Protocol):
 
 
 class StoredBand(Protocol):
-    @property
-    def identity(self) -> str:
-        """Tells it from the bands of other sources, whose scenes may have the same id."""
+    """A dataclass, whose fields change when its numbers do."""
 
     def read(self, grid: GeoBox, resampling: str, downloads: Downloads) -> np.ndarray:
         """Its stored numbers on any grid, as float32 with NaN for no data."""
@@ -51,17 +49,20 @@ class Asset:
 
 @dataclass(frozen=True, kw_only=True)
 class Scene:
+    """Items store its fingerprint, so a field that is added needs a default."""
+
     id: str
     time: dt.datetime  # UTC
     epsg: int
     grid: GeoBox  # of the 10 m bands
-    footprint: shapely.Geometry  # where it has data, in its own CRS
+    # Where it has data, in its own CRS. Its last digits depend on the version of PROJ.
+    footprint: shapely.Geometry = field(compare=False)
     assets: dict[str, Asset]
     datatake: str | None = None  # the same for all items and reprocessings of one overpass
     orbit: int | None = None
     level: Literal["L1C", "L2A"] = "L2A"
     processing: tuple[float, str] = (0, "")  # baseline and generation time: larger is newer
-    address: Address | None = None  # of one of its files, which tells who serves them
+    address: Address | None = field(default=None, compare=False)  # tells who serves its files
     offset_in_doubt: bool = False  # only the pixels can tell whether they still hold the offset
     offset_from_pixels: bool = False  # and they have told
     resampled: bool = False  # so that its aliasing cannot be undone

@@ -7,6 +7,7 @@ over NFS. It is only a help: whatever fails in it counts as not cached.
 import os
 import re
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from typing import NamedTuple
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from s2superf.core.settings import AccessSettings
 from s2superf.store.local import write_whole
 
 LAYOUT = "s2superf-ranges-1"  # the only folder that is ever trimmed; it carries the version
@@ -26,10 +28,11 @@ class Span(NamedTuple):
     start: int
     stop: int
     size: int  # of the whole file
+    checksum: int | None = None  # release 0.2.0 stored none
 
     @property
     def name(self) -> str:
-        return "-".join(map(str, self))
+        return "-".join(str(number) for number in self if number is not None)
 
 
 class CachedFile:
@@ -41,20 +44,28 @@ class CachedFile:
     def spans(self) -> list[Span]:
         with suppress(OSError):
             names = [path.name for path in self.folder.iterdir()] if self.folder else []
-            found = filter(None, (re.fullmatch(r"(\d+)-(\d+)-(\d+)", name) for name in names))
-            return [Span(*map(int, match.groups())) for match in found]
+            found = (name for name in names if re.fullmatch(r"\d+(-\d+){2,3}", name))
+            return [Span(*map(int, name.split("-"))) for name in found]
         return []
 
     def read(self, span: Span) -> bytes | None:
+        """None if it is gone or damaged."""
         assert self.folder
         with suppress(OSError):
-            content = (self.folder / span.name).read_bytes()
-            os.utime(self.folder)
-            return content if len(content) == span.stop - span.start else None
+            path = self.folder / span.name
+            content = path.read_bytes()
+            found = span._replace(stop=span.start + len(content), checksum=zlib.crc32(content))
+            if span in (found, found._replace(checksum=None)):
+                os.utime(self.folder)
+                with suppress(OSError):
+                    path.replace(self.folder / found.name)  # which gives it a checksum from now on
+                return content
+            path.unlink()
         return None
 
-    def write(self, span: Span, content: bytes) -> None:
+    def write(self, start: int, content: bytes, size: int) -> None:
         if self.folder:
+            span = Span(start, start + len(content), size, zlib.crc32(content))
             with suppress(OSError):
                 write_whole(self.folder / span.name, content)
 
@@ -75,25 +86,27 @@ class CachedFile:
 
 @dataclass(frozen=True)
 class Cache:
-    cache: str | None = None  # its folder; by default the user's own, on each machine
-    cache_gb: float = 0
+    folder: str | None = None  # by default the user's own, on each machine
+    gigabytes: float = 0
+
+    @classmethod
+    def of(cls, settings: AccessSettings) -> "Cache":
+        return cls(settings.cache, settings.cache_gb)
 
     @property
     def _root(self) -> Path:
-        return (
-            Path(self.cache).expanduser() if self.cache else user_cache_path("s2superf")
-        ) / LAYOUT
+        return Path(self.folder or user_cache_path("s2superf")).expanduser() / LAYOUT
 
-    def entry(self, name: str) -> CachedFile:
-        return CachedFile(self._root / name if self.cache_gb else None)
+    def file(self, name: str) -> CachedFile:
+        return CachedFile(self._root / name if self.gigabytes else None)
 
     def trim(self) -> None:
         """To its size, by removing the files that were used longest ago."""
         entries = []
-        for folder in self._root.glob("*") if self.cache_gb else ():
+        for folder in self._root.glob("*") if self.gigabytes else ():
             with suppress(OSError):
                 entries.append((folder.stat().st_mtime, folder))
-        room = self.cache_gb * 1e9
+        room = self.gigabytes * 1e9
         for _, folder in sorted(entries, reverse=True):
             room -= sum(span.stop - span.start for span in CachedFile(folder).spans())
             if room < 0:

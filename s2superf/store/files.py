@@ -1,11 +1,18 @@
 """What can be done with an output, wherever it lies. Names are paths within it, with slashes."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol
 
 HIDDEN = ".s2superf"  # the folder of an output that is not for its users
+AT_ONCE = 8  # requests for small files
+
+
+class Listed(NamedTuple):
+    size: int  # bytes
+    written: float  # seconds since 1970
 
 
 class Files(Protocol):
@@ -14,6 +21,8 @@ class Files(Protocol):
     def read(self, name: str) -> bytes | None: ...
 
     def exists(self, name: str) -> bool: ...
+
+    def digest(self, name: str) -> str | None: ...
 
     def write(self, name: str, content: bytes) -> None:
         """Whole or not at all."""
@@ -35,18 +44,32 @@ class Store(Files, Protocol):
     def create(self, name: str, content: bytes) -> bool:
         """False if it is there already. Of several who try at once, one succeeds."""
 
+    def copy(self, name: str, to: str) -> None: ...
+
     def folders(self, within: str = "") -> list[str]: ...
 
-    def files(self, folder: str) -> dict[str, float]:
-        """The names of those directly in it, and when each was written, in seconds since 1970."""
+    def files(self, folder: str) -> dict[str, Listed]:
+        """All that lie in it at any depth, by their names from there."""
 
     def install(
-        self, staged: str, names: Sequence[str], folder: str, outdated: Callable[[str], object]
+        self, staged: str, names: Sequence[str], folder: str, outdated: Collection[str]
     ) -> None:
-        """Move files from one folder to another. The last of `names` never appears before the rest.
+        """Move files to another folder, whole or not at all. The last links to the others.
 
         Files already there stay, unless they are replaced or `outdated`.
         """
 
     def recover(self) -> None:
-        """Undo an `install` that was killed halfway."""
+        """Undo or finish an `install` that broke off."""
+
+
+def json_bytes(document: Any) -> bytes:
+    return json.dumps(document, indent=1, default=str).encode()
+
+
+def read_json(files: Files, name: str) -> dict[str, Any]:
+    """Empty if it is missing or damaged."""
+    try:
+        return dict(json.loads(files.read(name) or b""))
+    except (ValueError, TypeError):
+        return {}

@@ -4,7 +4,6 @@ File locks do not reach across object storage, nor across every NFS mount. No cl
 a lease is dead when someone has watched it stand still.
 """
 
-import json
 import logging
 import threading
 import time
@@ -13,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from s2superf.core.errors import BusyError, S2SuperFError
-from s2superf.store.files import HIDDEN, Store
+from s2superf.store.files import HIDDEN, Store, json_bytes, read_json
 
 log = logging.getLogger(__name__)
 
@@ -43,20 +42,20 @@ class Lease:
                 self.store.remove(NAME)
 
     def check(self) -> None:
-        """A run that was suspended may have been taken for dead."""
-        if _field(self.store.read(NAME), "owner") not in (self.owner, None):
-            raise self._busy()
+        """A run that was suspended may have been taken for dead, by one that is over by now."""
+        if read_json(self.store, NAME).get("owner") != self.owner:
+            raise BusyError.at(self.store.location)
 
     def _acquire(self) -> None:
         if self.store.create(NAME, self._content()):
             return
         seen = self.store.read(NAME)
-        if seen is not None and _field(seen, "machine") != self.machine:
+        if seen is not None and read_json(self.store, NAME).get("machine") != self.machine:
             log.info(f"Waiting up to {DEAD} s to see whether another machine's run is still alive")
             deadline = time.monotonic() + DEAD
             while time.monotonic() < deadline and (now := self.store.read(NAME)) is not None:
                 if now != seen:
-                    raise self._busy()
+                    raise BusyError.at(self.store.location)
                 time.sleep(BEAT / 10)
             # Others may have watched too. The last to write wins, and the rest then see that.
             self.store.write(NAME, self._content())
@@ -72,15 +71,4 @@ class Lease:
 
     def _content(self) -> bytes:
         self._beats += 1
-        return json.dumps(
-            {"machine": self.machine, "owner": self.owner, "beat": self._beats}
-        ).encode()
-
-    def _busy(self) -> BusyError:
-        return BusyError.at(self.store.location)
-
-
-def _field(content: bytes | None, key: str) -> str | None:
-    with suppress(ValueError, KeyError, TypeError):
-        return str(json.loads(content or b"")[key])
-    return None
+        return json_bytes({"machine": self.machine, "owner": self.owner, "beat": self._beats})

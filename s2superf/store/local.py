@@ -5,12 +5,14 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from stat import S_ISREG
 
 from s2superf.core.errors import DiskFullError, TransientError
-from s2superf.store.files import HIDDEN
+from s2superf.core.fingerprint import digest
+from s2superf.store.files import HIDDEN, Listed
 
 FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -42,6 +44,14 @@ def write_whole(path: Path, content: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def state_of(path: Path) -> tuple[int, int] | None:
+    """The size of a file, or of all in a folder, and when the last was written."""
+    with suppress(OSError):
+        found = [one.stat() for one in (path.rglob("*") if path.is_dir() else [path])]
+        return sum(one.st_size for one in found), max(one.st_mtime_ns for one in found)
+    return None
+
+
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
     """Windows cannot remove a file that is still open, which is no reason to fail."""
@@ -61,6 +71,17 @@ class LocalStore:
 
     def exists(self, name: str) -> bool:
         return (self.root / name).is_file()
+
+    def digest(self, name: str) -> str | None:
+        if not self.exists(name):
+            return None
+        with write_failures(self.root / name), (self.root / name).open("rb") as file:
+            return digest(file)
+
+    def copy(self, name: str, to: str) -> None:
+        with write_failures(self.root / to):
+            (self.root / to).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(self.root / name, self.root / to)
 
     def write(self, name: str, content: bytes) -> None:
         with write_failures(self.root / name):
@@ -99,33 +120,33 @@ class LocalStore:
     def folders(self, within: str = "") -> list[str]:
         return sorted(path.name for path in (self.root / within).glob("*") if path.is_dir())
 
-    def files(self, folder: str) -> dict[str, float]:
+    def files(self, folder: str) -> dict[str, Listed]:
         found = {}
-        for path in (self.root / folder).glob("*"):
+        for path in (self.root / folder).rglob("*"):
             with suppress(FileNotFoundError):  # the worker of a killed run may still be at it
-                if path.is_file():
-                    found[path.name] = path.stat().st_mtime
+                if S_ISREG((own := path.stat()).st_mode):
+                    name = path.relative_to(self.root / folder).as_posix()
+                    found[name] = Listed(own.st_size, own.st_mtime)
         return found
 
     def install(
-        self, staged: str, names: Sequence[str], folder: str, outdated: Callable[[str], object]
+        self, staged: str, names: Sequence[str], folder: str, outdated: Collection[str]
     ) -> None:
         """Whole folders are swapped, so that a failure leaves the old result as it was."""
         source, target = self.root / staged, self.root / folder
+        for stray in self.files(staged).keys() - set(names):
+            self.remove(f"{staged}/{stray}")
+        gone = {target / name for name in (*names, *outdated)}
+
+        def left_behind(parent: str, found: list[str]) -> list[str]:
+            paths = (Path(parent, name) for name in found)
+            return [path.name for path in paths if path in gone and not path.is_dir()]
+
         with write_failures(target):
-            for stray in {path.name for path in source.iterdir()} - {
-                name.partition("/")[0] for name in names
-            }:
-                self.remove(f"{staged}/{stray}")
             if not target.exists():
                 source.rename(target)
                 return
-
-            def ours(parent: str, found: list[str]) -> list[str]:
-                top = Path(parent) == target
-                return [name for name in found if top and (name in names or outdated(name))]
-
-            shutil.copytree(target, source, symlinks=True, ignore=ours, dirs_exist_ok=True)
+            shutil.copytree(target, source, symlinks=True, ignore=left_behind, dirs_exist_ok=True)
             self._replaced.mkdir(exist_ok=True)
             try:
                 target.rename(self._replaced / folder)

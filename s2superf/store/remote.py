@@ -1,6 +1,6 @@
 """An output in object storage, or in memory, through fsspec."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -10,15 +10,17 @@ import fsspec
 from platformdirs import user_cache_path
 
 from s2superf.core.errors import TransientError, UsageError
-from s2superf.core.fingerprint import fingerprint
+from s2superf.core.fingerprint import digest, fingerprint
+from s2superf.store.files import AT_ONCE, HIDDEN, Listed, json_bytes, read_json
 from s2superf.store.local import temporary_folder
 
+MOVES = f"{HIDDEN}/moves"
 CONTENT_TYPES = {
     "tif": "image/tiff; application=geotiff; profile=cloud-optimized",
     "js": "text/javascript",
     "gpkg": "application/geopackage+sqlite3",
     "jpg": "image/jpeg",
-    "png": "image/png",
+    "svg": "image/svg+xml",
     "json": "application/json",
     "geojson": "application/geo+json",
     "html": "text/html; charset=utf-8",
@@ -44,6 +46,16 @@ class RemoteStore:
     def exists(self, name: str) -> bool:
         with self._system() as (system, root):
             return bool(system.exists(f"{root}/{name}"))
+
+    def digest(self, name: str) -> str | None:
+        missing = suppress(FileNotFoundError)
+        with self._system() as (system, root), missing, system.open(f"{root}/{name}") as file:
+            return digest(file)
+        return None
+
+    def copy(self, name: str, to: str) -> None:
+        with self._system() as (system, root):
+            system.cp_file(f"{root}/{name}", f"{root}/{to}")
 
     def write(self, name: str, content: bytes) -> None:
         with self._system() as (system, root):
@@ -71,48 +83,55 @@ class RemoteStore:
         return temporary_folder()
 
     def folders(self, within: str = "") -> list[str]:
-        entries = self._listed(within)
-        return sorted(name for name, entry in entries.items() if entry["type"] == "directory")
+        with self._system() as (system, root):
+            with suppress(FileNotFoundError):
+                found = system.ls(f"{root}/{within}".rstrip("/"), detail=True)
+                paths = (one["name"] for one in found if one["type"] == "directory")
+                return sorted(path.rpartition("/")[2] for path in paths)
+            if not system.exists(root.partition("/")[0]):
+                raise FileNotFoundError("there is no such bucket")
+        return []
 
-    def files(self, folder: str) -> dict[str, float]:
-        entries = {name: e for name, e in self._listed(folder).items() if e["type"] == "file"}
-        with self._system() as (system, _):
+    def files(self, folder: str) -> dict[str, Listed]:
+        with self._system() as (system, root):
             return {
-                name: (entry.get("LastModified") or system.modified(entry["name"])).timestamp()
-                for name, entry in entries.items()
+                path.removeprefix(f"{root}/{folder}/"): Listed(
+                    one["size"], (one.get("LastModified") or system.modified(path)).timestamp()
+                )
+                for path, one in system.find(f"{root}/{folder}", detail=True).items()
             }
 
     def install(
-        self, staged: str, names: Sequence[str], folder: str, outdated: Callable[[str], object]
+        self, staged: str, names: Sequence[str], folder: str, outdated: Collection[str]
     ) -> None:
-        """By copies within the service. An old item stays until the new one takes its place."""
-        old = self.files(folder)
-        with self._system() as (system, root), ThreadPoolExecutor(8) as pool:
-
-            def copy(name: str) -> None:
-                system.cp_file(f"{root}/{staged}/{name}", f"{root}/{folder}/{name}")
-
-            list(pool.map(copy, names[:-1]))
-            copy(names[-1])
-            for name in filter(outdated, old.keys() - set(names)):
-                system.rm_file(f"{root}/{folder}/{name}")
+        """A bucket swaps no folders. So the move is noted first, and the next run can finish it."""
+        move = {"staged": staged, "names": names, "outdated": sorted(outdated)}
+        self.write(f"{MOVES}/{folder}.json", json_bytes(move))
+        self._move(folder, staged, names, outdated)
 
     def recover(self) -> None:
-        """Nothing is removed before its successor is there, so nothing needs undoing."""
+        for name in self.files(MOVES):
+            self._move(name.removesuffix(".json"), **read_json(self, f"{MOVES}/{name}"))
+
+    def _move(
+        self, folder: str, staged: str, names: Sequence[str], outdated: Collection[str]
+    ) -> None:
+        """At every moment the last file links to one whole set, and the folder mixes no two."""
+        *others, last = names
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            if outdated:
+                content = self.read(f"{staged}/{last}") or b""
+                interim = content.replace(b'"href": "./', f'"href": "../{staged}/'.encode())
+                self.write(f"{folder}/{last}", interim)
+                list(pool.map(self.remove, (f"{folder}/{name}" for name in {*outdated} - {last})))
+            list(pool.map(lambda name: self.copy(f"{staged}/{name}", f"{folder}/{name}"), others))
+        self.copy(f"{staged}/{last}", f"{folder}/{last}")
+        self.remove(f"{MOVES}/{folder}.json")
 
     def _typed(self, name: str) -> dict[str, str]:
         """Without it a browser would download the report instead of showing it."""
         kind = CONTENT_TYPES.get(name.rpartition(".")[2])
         return {"ContentType": kind} if kind and self.location.startswith("s3") else {}
-
-    def _listed(self, folder: str) -> dict[str, dict[str, Any]]:
-        with self._system() as (system, root):
-            with suppress(FileNotFoundError):
-                entries = system.ls(f"{root}/{folder}".rstrip("/"), detail=True)
-                return {entry["name"].rpartition("/")[2]: entry for entry in entries}
-            if not system.exists(root.partition("/")[0]):
-                raise FileNotFoundError("there is no such bucket")
-        return {}
 
     @contextmanager
     def _system(self) -> Iterator[tuple[Any, str]]:

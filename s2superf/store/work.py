@@ -1,6 +1,7 @@
 """The folder through which a job's tasks pass their arrays, and from which it resumes."""
 
 import io
+import re
 import time
 import zipfile
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from s2superf.core.errors import TransientError
 from s2superf.store.files import HIDDEN, Files, Store
 
 ABANDONED_DAYS = 14
+SECONDS_PER_DAY = 86_400
 Arrays = dict[str, np.ndarray]
 
 
@@ -50,9 +52,13 @@ class Work:
         self.files.remove(self.path(name))
 
 
-def remove_abandoned(store: Store, but: str) -> None:
-    """The hidden folders, other than `but`, in which no run has written for a long time."""
-    limit = time.time() - ABANDONED_DAYS * 86400
-    for folder in (f"{HIDDEN}/{name}" for name in store.folders(HIDDEN)):
-        if folder != but and max(store.files(folder).values(), default=0) < limit:
-            store.remove(folder)
+def is_abandoned(store: Store, folder: str) -> bool:
+    written = max((file.written for file in store.files(folder).values()), default=0)
+    return written < time.time() - ABANDONED_DAYS * SECONDS_PER_DAY
+
+
+def remove_abandoned(store: Store) -> None:
+    """The work folders, which fingerprints name, in which no run has written for a long time."""
+    for name in store.folders(HIDDEN):
+        if re.fullmatch("[0-9a-f]+", name) and is_abandoned(store, f"{HIDDEN}/{name}"):
+            store.remove(f"{HIDDEN}/{name}")

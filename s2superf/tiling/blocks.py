@@ -23,7 +23,7 @@ class Block:
 
 def pieces_of(tile: Tile) -> Iterator[tuple[Granule, Box, Box]]:
     """Each source block under its context, and the part that it needs, in the granule's CRS."""
-    for granule in tile.series.sources:
+    for granule in tile.supply.sources:
         needed = tile.extent.context.moved(-granule.rows_to(tile.epsg), 0) & granule.box
         for square in needed.snapped(BLOCK, granule.box[:2]).split(BLOCK, BLOCK):
             yield granule, square, needed & square
@@ -36,6 +36,6 @@ def blocks_for(tiles: Iterable[Tile]) -> list[Block]:
             box = needed.snapped(MASK_CELL, granule.box[:2])
             block = blocks.setdefault((granule, square), Block(granule, box))
             block.box |= box
-            block.overpasses |= tile.series.sources[granule]
+            block.overpasses |= tile.supply.sources[granule]
             block.pieces.append((tile, number))
     return list(blocks.values())

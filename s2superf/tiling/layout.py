@@ -1,5 +1,6 @@
 """A job's tiles and sites, as one value."""
 
+import datetime as dt
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import shapely
 from s2superf.aoi.fields import Field
 from s2superf.aoi.marks import Mark
 from s2superf.core.errors import UsageError
+from s2superf.core.fingerprint import fingerprint
 from s2superf.core.geometry import neighbourhoods
 from s2superf.core.grid import Box
 from s2superf.sources.scenes import Overpass, Scene
@@ -33,14 +35,23 @@ class Supply:
 
     @cached_property
     def overpasses(self) -> list[int]:
-        return sorted(frozenset().union(*self.sources.values()))
+        return list(self.scenes)
+
+    @cached_property
+    def scenes(self) -> dict[int, list[Scene]]:
+        """By overpass, in time order."""
+        found: dict[int, list[Scene]] = defaultdict(list)
+        for granule, overpasses in self.sources.items():
+            for index in overpasses:
+                found[index] += granule.scenes[index]
+        return dict(sorted(found.items()))
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
     epsg: int
     extent: Extent
-    series: Supply
+    supply: Supply
     site: tuple[int, ...]  # tiles with the same label share a calibration
     fields: tuple[int, ...]
     gauge: bool  # it may help to calibrate its site
@@ -65,13 +76,23 @@ class Plan:
         return scene.with_offset(self.offsets[scene.id]) if scene.id in self.offsets else scene
 
     @cached_property
+    def times(self) -> list[dt.datetime]:
+        return [overpass.time for overpass in self.overpasses]
+
+    @cached_property
     def marks_of(self) -> dict[int, list[Mark]]:
         """By overpass, for those that have any."""
-        times, marks = [overpass.time for overpass in self.overpasses], defaultdict(list)
+        marks = defaultdict(list)
         for mark in self.marks:
-            for index in mark.moment.among(times):
+            for index in mark.moment.among(self.times):
                 marks[index].append(mark)
         return dict(marks)
+
+    @cached_property
+    def mark_digests(self) -> dict[int, str]:
+        """Likewise."""
+        own = self.marks_of.items()
+        return {index: fingerprint([(m.sky, m.digest) for m in marks]) for index, marks in own}
 
     @cached_property
     def tiles_of(self) -> list[list[Tile]]:
@@ -85,9 +106,9 @@ class Plan:
     @cached_property
     def scenes_of(self) -> list[dict[int, list[Scene]]]:
         """Per field, by overpass."""
-        own = [frozenset(tile.series for tile in tiles) for tiles in self.tiles_of]
-        found = {series: _scenes(series) for series in set(own)}
-        return [found[series] for series in own]
+        own = [frozenset(tile.supply for tile in tiles) for tiles in self.tiles_of]
+        found = {supply: _scenes(supply) for supply in set(own)}
+        return [found[supply] for supply in own]
 
     @cached_property
     def resampled(self) -> bool:
@@ -147,10 +168,10 @@ def _tiles(
     def tile(extent: Extent, own: tuple[int, ...], gauge: bool) -> Iterator[Tile]:
         context, core = extent.context, extent.core
         if near := tuple(granule for granule, box in boxes.items() if not (box & context).empty):
-            series = shared.setdefault(
+            supply = shared.setdefault(
                 near, Supply({granule: sources[granule] for granule in near})
             )
-            yield Tile(epsg, extent, series, site_of(core), own, gauge)
+            yield Tile(epsg, extent, supply, site_of(core), own, gauge)
 
     def site_of(core: Box) -> tuple[int, ...]:
         place = (core.top // SITE, core.left // SITE) if max(whole.shape) > SITE else ()
@@ -167,9 +188,9 @@ def _tiles(
                 yield from tile(extent, (), True)
 
 
-def _scenes(series: Iterable[Supply]) -> dict[int, list[Scene]]:
+def _scenes(supplies: Iterable[Supply]) -> dict[int, list[Scene]]:
     found: dict[int, dict[str, Scene]] = defaultdict(dict)
-    for granule, overpasses in {source for one in series for source in one.sources.items()}:
-        for index in overpasses:
-            found[index].update({scene.id: scene for scene in granule.scenes[index]})
+    for supply in supplies:
+        for index, scenes in supply.scenes.items():
+            found[index] |= {scene.id: scene for scene in scenes}
     return {index: [by_id[key] for key in sorted(by_id)] for index, by_id in sorted(found.items())}

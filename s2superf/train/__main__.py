@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from s2superf.core.errors import UsageError
-from s2superf.engine.machine import keep_freed_memory
+from s2superf.engine.memory import keep_freed_memory
 from s2superf.solve.decoder.weights import WEIGHTS
 from s2superf.train.course import Course, train
 

@@ -2,10 +2,15 @@
 
 import io
 import json
+import os
+import sys
 import zipfile
 from importlib.resources import files
+from pathlib import Path
 
 from s2superf import __version__
+from s2superf.core.errors import UsageError
+from s2superf.store.local import LocalStore
 
 METADATA = f"""[general]
 name=s2superf
@@ -17,6 +22,18 @@ author=s2superf
 email=
 hasProcessingProvider=yes
 """
+
+
+def write_qgis_plugin(output: str | os.PathLike[str] = "s2superf-qgis.zip") -> Path:
+    """A Processing plugin that runs this installation."""
+    path = Path(output).expanduser().resolve()
+    store = LocalStore(str(path.parent))
+    if path.suffix.lower() != ".zip":
+        raise UsageError("--output must end in .zip")
+    if (old := store.read(path.name)) and b"s2superf_qgis/command.json" not in old:
+        raise UsageError(f"{path} is some other file; choose another --output")
+    store.write(path.name, plugin_zip([sys.executable, "-P", "-m", "s2superf"]))
+    return path
 
 
 def plugin_zip(command: list[str]) -> bytes:

@@ -18,6 +18,7 @@ function trustOf(result, details) {
     details.filling && `Filled in: ${details.filling}.`,
     details.empty >= 0.005 && `${percent(details.empty)} is empty, for want of a clear view.`,
     result.flags.includes("haze") && "A light haze has lowered its NDVI.",
+    result.flags.includes("outline") && "The outline was redrawn, so this date is not compared with earlier ones.",
     deblurred && `Deblurred only. ${deblurred} hold no detail finer than 10 m.`,
     !deblurred && !details.lattice && "The detector lattice was mostly not found, so there is little detail finer than 10 m.",
     details.error != null && `Taken back to 10 m, the result differs from that date's image by ${fixed(details.error, 4)} in reflectance.`,

@@ -27,7 +27,7 @@ from s2superf.solve.filters import (
     summed_products,
     wrapped,
 )
-from s2superf.solve.fit import DARK, Fit
+from s2superf.solve.fit import DARK, PLAUSIBLE_GAINS, Fit
 from s2superf.solve.sensor import Sentinel2
 
 CLUES = 80
@@ -41,6 +41,13 @@ RINGS, RING_WIDTH = (0.2, 0.35, 0.5, 0.65, 0.8), 0.07  # cycles per pixel
 USUAL_FALL = 0.4  # of the energy's logarithm, from one ring to the next
 WIDE_CELL = 4  # pixels; sharpness is judged over a few such cells
 VISIBLE_AND_NIR = slice(None, None, 3)  # red stands for the three visible bands
+DETAIL_BLUR, SCATTER_BLUR, FLOOR_BLUR = 0.6, 0.7, 0.6  # pixels
+UNSEEN_PRECISION = 1e3  # of ground that no date shows
+SLOPES = (1, 0.02, 0.1)  # the window, ridge and least variance of `local_slopes`
+FEW_VOTES = 0.1  # below which the other dates' word fades
+# These only bring each clue to about the size of the contrast, and to a mean of 0.
+USUAL_FEWNESS, DOUBT_SIZE, GAIN_SIZE, RESIDUAL_SIZE, KIN_SIZE, UNFITTED_SIZE = 0.7, 24, 16, 5, 8, 20
+WIDE_FALL_SIZE, NEAR_FALL_SIZE = 1.5, 0.7
 
 
 class Clues:
@@ -52,20 +59,20 @@ class Clues:
         self.energies = self._likeness(residuals, residuals) + 1
         lasting = fit.canvas / self.noise
         self.lasting = pooled(local_mean(lasting, FACTOR * 0.5), FACTOR)
-        self.lasting_detail = lasting - local_mean(lasting, FACTOR * 0.6)
+        self.lasting_detail = lasting - local_mean(lasting, FACTOR * DETAIL_BLUR)
 
         # The dates, weighted as in the fit: what they still ask of the canvas, and how they differ.
         precision = 1 / fit.variance
         self.shares = precision / (precision.sum(0) + 1)
-        relative = residuals / timeline.gains.clamp(0.2, 5)
+        relative = residuals / timeline.gains.clamp(*PLAUSIBLE_GAINS)
         self.unfitted = summed_products(relative, self.shares, 0)
-        self.scatter = local_mean((self.shares * relative.square()).sum(0), 0.7).sqrt()
-        self.doubt = (precision.sum(0) + 1e3).rsqrt()
+        self.scatter = local_mean((self.shares * relative.square()).sum(0), SCATTER_BLUR).sqrt()
+        self.doubt = (precision.sum(0) + UNSEEN_PRECISION).rsqrt()
         few = local_mean((precision > 0).sum(0).float(), 1).clamp_min(1).rsqrt()
         lattice = torch.tensordot(fit.lattice, self.shares, 1)
         resampled = torch.full_like(few, calibration.resampled)
         self.circumstances = torch.cat(
-            [2 * few - 0.7, lattice - 0.5, resampled, *_sharpness(fit.canvas)]
+            [2 * few - USUAL_FEWNESS, lattice - 0.5, resampled, *_sharpness(fit.canvas)]
         )
 
     def of(self, dated: Dated, belief: Tensor | float = 1) -> Tensor:
@@ -74,13 +81,13 @@ class Clues:
         level, detail, contrasts = local_contrast(dated.canvas)
         contrast = contrasts.square().mean(0, keepdim=True).sqrt()
         kin, kinship = self._kin(dated)
-        gain = dated.gain.clamp(0.2, 5)
+        gain = dated.gain.clamp(*PLAUSIBLE_GAINS)
         own_share = (dated.shares * self.shares).sum(0).sqrt()
         brightness = (level.clamp_min(0) + DARK).log() / 2 + 1
         room = 2 * torch.tanh((level - _floor(image)).clamp_min(0) / (4 * contrast))
         unitless = [brightness, self.circumstances, own_share, kinship, dated.filled, room]
         # An edge that lasts has another height on this date, and may show in other bands.
-        slopes = local_slopes(dated.residual, self.lasting, window=1, ridge=0.02, least=0.1, cell=2)
+        slopes = local_slopes(dated.residual, self.lasting, *SLOPES, cell=2)
         fine = torch.cat([detail, 4 * lent(slopes, self.lasting_detail)])
         return torch.cat(
             [
@@ -88,12 +95,12 @@ class Clues:
                 contrasts[VISIBLE_AND_NIR] - contrast,
                 contrast * torch.cat(unitless),
                 (2 * self.noise[VISIBLE_AND_NIR]).minimum(4 * contrast),
-                (24 * self.doubt).minimum(4 * contrast),
+                (DOUBT_SIZE * self.doubt).minimum(4 * contrast),
                 4 * self.scatter * gain,
-                16 * (dated.gain - local_mean(dated.gain, 1)) * (level + DARK) / gain,
-                5 * belief * dated.residual,
-                8 * belief * kin,
-                20 * self.unfitted * gain,
+                GAIN_SIZE * (dated.gain - local_mean(dated.gain, 1)) * (level + DARK) / gain,
+                RESIDUAL_SIZE * belief * dated.residual,
+                KIN_SIZE * belief * kin,
+                UNFITTED_SIZE * self.unfitted * gain,
                 pixel_unshuffle(fine, FACTOR),
             ]
         )
@@ -110,7 +117,9 @@ class Clues:
         slopes = shared / self.energies
         votes = slopes * shared / own * (1 - dated.shares) * self.timeline.weights
         total = votes.sum(0)
-        return summed_products(residuals, votes * slopes, 0) / (total + 0.1), total / (total + 2)
+        return summed_products(residuals, votes * slopes, 0) / (total + FEW_VOTES), total / (
+            total + 2
+        )
 
     def _likeness(self, one: Tensor, other: Tensor) -> Tensor:
         """Local inner products (..., 1, row, column), in units of the noise."""
@@ -143,11 +152,13 @@ def _sharpness(canvas: Tensor) -> tuple[Tensor, Tensor]:
     # Bold ground counts for more than faint, but one bright roof does not decide alone.
     wide = local_mean(pooled(energies / near.mean(0).sqrt(), WIDE_CELL), 2)
     wide = cropped(stretched(wide, shape_of(wide, WIDE_CELL)), shape_of(near))
-    return 1.5 * (wide.log().diff(dim=0) + USUAL_FALL), 0.7 * near.log().diff(dim=0)
+    return WIDE_FALL_SIZE * (wide.log().diff(dim=0) + USUAL_FALL), NEAR_FALL_SIZE * near.log().diff(
+        dim=0
+    )
 
 
 def _floor(image: Tensor) -> Tensor:
     """The darkest ground around. Under haze nothing is much darker, whatever its neighbours."""
-    cells = max_pool2d(-local_mean(image, 0.6), FLOOR_CELL, ceil_mode=True)
+    cells = max_pool2d(-local_mean(image, FLOOR_BLUR), FLOOR_CELL, ceil_mode=True)
     darkest = -max_pool2d(cells, 3, 1, 1)
     return cropped(stretched(darkest, shape_of(darkest, FLOOR_CELL)), shape_of(image))

@@ -1,5 +1,6 @@
 """A continuous image: a cubic B-spline, with a few knots to each input pixel."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -56,6 +57,6 @@ def _shares(per_pixel: int, scale: int, device: torch.device) -> Tensor:
     centres = np.arange(-REACH, per_pixel + REACH) + 0.5
     # The integral of a cubic B-spline is the fourth difference of a one-sided fourth power.
     reached = borders - centres[:, None] + np.arange(-REACH, REACH + 1)[:, None, None]
-    areas = np.diff(reached.clip(0) ** 4 / 24, 4, axis=0)[0]
+    areas = np.diff(reached.clip(0) ** 4 / math.factorial(4), 4, axis=0)[0]
     shares = np.diff(areas) * scale / per_pixel
     return torch.tensor(shares, dtype=torch.float32, device=device)

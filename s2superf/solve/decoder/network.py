@@ -12,6 +12,9 @@ from s2superf.solve.decoder.clues import CLUES, CONTRAST, FINE_CLUES
 from s2superf.solve.decoder.coarse_clues import COARSE_CLUES, COARSE_FINE_CLUES
 from s2superf.solve.decoder.field import DEVIATION_KNOTS, KNOTS, Field
 
+FINE_WIDTH, WIDER_WIDTH, COARSE_WIDTH = 64, 96, 32  # channels
+BRANCH_GAIN, EXIT_GAIN = 0.3, 0.02  # of the first weights, so that training starts near no change
+
 
 class Convolution(nn.Module):
     """Its kernel is kept as a matrix, which is the form that the optimiser works on."""
@@ -29,7 +32,10 @@ class Convolution(nn.Module):
 class Block(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.first, self.second = Convolution(width, width), Convolution(width, width, gain=0.3)
+        self.first, self.second = (
+            Convolution(width, width),
+            Convolution(width, width, gain=BRANCH_GAIN),
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return self.second(self.first(features).relu_()).add_(features)
@@ -42,7 +48,7 @@ class Wider(nn.Module):
         super().__init__()
         self.down = Convolution(4 * outer, width, 1)
         self.blocks = nn.Sequential(*(Block(width) for _ in range(depth)))
-        self.up = Convolution(width, 4 * outer, 1, gain=0.3)
+        self.up = Convolution(width, 4 * outer, 1, gain=BRANCH_GAIN)
 
     def forward(self, features: Tensor) -> Tensor:
         rows, columns = features.shape[-2:]
@@ -61,7 +67,7 @@ class Network(nn.Module):
         self.parts = [bands * knots**2 for knots in (KNOTS, DEVIATION_KNOTS, 1)]
         self.entry = Convolution(clues, width)
         self.body = nn.Sequential(*body)
-        self.exit = Convolution(width, sum(self.parts), gain=0.02)
+        self.exit = Convolution(width, sum(self.parts), gain=EXIT_GAIN)
 
     def forward(self, clues: Tensor) -> Field:
         """The correction to the linear estimate. `clues` is (image, clue, row, column)."""
@@ -80,10 +86,12 @@ class Network(nn.Module):
 
 def fine_network() -> Network:
     """For the four 10 m bands together."""
-    body = [Block(64), Block(64), Wider(64, 96, 3), Block(64), Block(64), Block(64)]
-    return Network(CLUES, FINE_CLUES, 4, 64, body)
+    body: list[nn.Module] = [Block(FINE_WIDTH) for _ in range(2)]
+    body += [Wider(FINE_WIDTH, WIDER_WIDTH, 3), *(Block(FINE_WIDTH) for _ in range(3))]
+    return Network(CLUES, FINE_CLUES, 4, FINE_WIDTH, body)
 
 
 def coarse_network() -> Network:
     """For any one 20 m band."""
-    return Network(COARSE_CLUES, COARSE_FINE_CLUES, 1, 32, [Block(32), Block(32)])
+    body: list[nn.Module] = [Block(COARSE_WIDTH) for _ in range(2)]
+    return Network(COARSE_CLUES, COARSE_FINE_CLUES, 1, COARSE_WIDTH, body)

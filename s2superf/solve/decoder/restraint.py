@@ -1,6 +1,6 @@
 """Where real scenes deserve less belief than drawn ones, the decoder is held back.
 
-These constants are set by hand, and each only ever softens the image.
+These constants are set by hand, and none of them sharpens the image.
 """
 
 import torch
@@ -16,6 +16,7 @@ from s2superf.solve.fit import DARK
 # the network is shown only this share of a residual. The image keeps all of it, less sharpened.
 BUSY_BELIEF = 0.3
 BUSY = 5.0  # lasting detail, in variances of the noise, that busy ground has all around
+FLATTEST = BUSY / 10  # so that no one flat spot decides
 AROUND = 4  # pixels
 # Drawn edges are crisper than real ones, so the network takes some of the ground's own softness
 # for blur. This share of the finest contrast is held back, since too much makes halos.
@@ -33,7 +34,7 @@ def belief(clues: Clues) -> Tensor:
     """(1, row, column), for `Clues.of`."""
     detail = local_mean(pooled(clues.lasting_detail.square().mean(0, keepdim=True), FACTOR), 1)
     # A harmonic mean, which any flat ground nearby pulls down.
-    flatness = local_mean(BUSY / (detail + BUSY / 10), AROUND)
+    flatness = local_mean(BUSY / (detail + FLATTEST), AROUND)
     return 1 - (1 - BUSY_BELIEF) / (1 + flatness**4)
 
 

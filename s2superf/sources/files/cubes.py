@@ -1,11 +1,11 @@
-"""NetCDF and Zarr cubes, with a variable per band or one variable along a band axis."""
+"""Cubes in NetCDF, Zarr or memory, with a variable per band or one along a band axis."""
 
 import datetime as dt
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,13 +14,13 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from s2superf.core.errors import S2SuperFError, UsageError
-from s2superf.core.fingerprint import fingerprint
 from s2superf.core.grid import PIXEL, Box
+from s2superf.core.times import time_in
 from s2superf.sources.download import Downloads, UnreadableError
-from s2superf.sources.files.listing import File
-from s2superf.sources.files.planes import Plane, band_in, product_in, time_in
+from s2superf.sources.files.planes import Plane, band_in, product_in
 from s2superf.sources.files.rasters import NoReflectanceError
 from s2superf.sources.regrid import on_grid, without_nodata
+from s2superf.store.local import state_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,18 +39,18 @@ _one_at_a_time = threading.Lock()  # HDF5 has one lock anyway, and chunks may be
 
 @dataclass(frozen=True)
 class CubeBand:
-    path: Path
+    cube: "Path | xr.Dataset" = field(compare=False)
     label: str
     variable: str
     selection: dict[str, int]
     axes: tuple[str, str]  # of its rows and columns
     stored: GeoBox
-    identity: str
+    state: tuple[int, int] | None  # of its file
 
     def read(self, grid: GeoBox, resampling: str, downloads: Downloads) -> np.ndarray:
         def read(box: Box, shrink: int) -> np.ndarray:
             window = dict(zip(self.axes, box.within(Box(0, 0, 0, 0)), strict=True))
-            with _one_at_a_time, _opened(self.path, self.label) as cube:
+            with _one_at_a_time, _opened(self.cube, self.label) as cube:
                 array = cube[self.variable]
                 numbers = array.isel(self.selection | window).transpose(*self.axes).values
             stated = (array.attrs.get(key) for key in ("_FillValue", "nodata", "missing_value"))
@@ -63,22 +63,25 @@ class CubeBand:
 
 
 @contextmanager
-def _opened(path: Path, label: str) -> Iterator["xr.Dataset"]:
+def _opened(cube: "Path | xr.Dataset", label: str) -> Iterator["xr.Dataset"]:
     """Each backend has exception types of its own."""
     import xarray as xr  # slow to import
 
+    if not isinstance(cube, Path):
+        yield cube
+        return
     try:
         with (
             warnings.catch_warnings(action="ignore"),
             xr.open_dataset(
-                path,
-                engine="zarr" if path.is_dir() else None,
+                cube,
+                engine="zarr" if cube.is_dir() else None,
                 mask_and_scale=False,
                 decode_coords="all",
                 create_default_indexes=False,
-            ) as cube,
+            ) as opened,
         ):
-            yield cube
+            yield opened
     except S2SuperFError:
         raise
     except Exception as error:
@@ -88,9 +91,11 @@ def _opened(path: Path, label: str) -> Iterator["xr.Dataset"]:
         raise UnreadableError.of(label, reason) from None
 
 
-def planes_of_cube(file: File) -> list[Plane]:
-    label = str(file.name)
-    with _opened(file.path, label) as cube:
+def planes_of_cube(
+    source: "Path | xr.Dataset", label: str, place: Callable[[GeoBox], GeoBox] | None = None
+) -> list[Plane]:
+    """`place` may put its pixels elsewhere."""
+    with _opened(source, label) as cube:
         axes = {
             role: next((str(dim) for dim in cube.dims if str(dim).lower() in names), None)
             for role, names in AXES.items()
@@ -106,7 +111,10 @@ def planes_of_cube(file: File) -> list[Plane]:
                 f"{label} is over the limits of {MAX_SIDE:,} pixels a side and {MAX_TIMES:,} times"
             )
         grid, times = _grid(cube, rows, columns, label), _times(cube, along, label)
-        planes, version = [], (label, file.size, file.path.stat().st_mtime)
+        grid = place(grid) if place else grid
+        if grid.crs is None:
+            raise UsageError(f"{label} states no CRS; save it after .rio.write_crs()")
+        planes, state = [], state_of(source) if isinstance(source, Path) else None
         for name, array, chosen in _bands(cube, axes["band"], {rows, columns, along}):
             chunk = array.encoding.get("chunksizes") or array.encoding.get("chunks") or ()
             if np.prod(chunk, dtype=float) * array.dtype.itemsize > MAX_CHUNK_BYTES:
@@ -121,9 +129,8 @@ def planes_of_cube(file: File) -> list[Plane]:
             )
             for position, time in enumerate(times):
                 selection = chosen | ({along: position} if along and along in array.dims else {})
-                identity = fingerprint(version, selection)
                 band = CubeBand(
-                    file.path, label, str(array.name), selection, (rows, columns), grid, identity
+                    source, label, str(array.name), selection, (rows, columns), grid, state
                 )
                 planes.append(
                     Plane(
@@ -179,8 +186,6 @@ def _grid(cube: "xr.Dataset", rows: str, columns: str, label: str) -> GeoBox:
         cube[key].item() for key in ("epsg",) if key in cube.variables and cube[key].size == 1
     ]
     stated += [4326] * (columns.lower() != "x")
-    if not stated:
-        raise UsageError(f"{label} states no CRS; save it after .rio.write_crs()")
     # stackstac and cubo, which state an EPSG code of their own, give each pixel's corner.
     corners = "epsg" in cube.variables.keys() | cube.attrs.keys() and not (
         x[0] % PIXEL or y[0] % PIXEL
@@ -188,9 +193,9 @@ def _grid(cube: "xr.Dataset", rows: str, columns: str, label: str) -> GeoBox:
     west, north = (
         axis[0] - step / 2 * (not corners) for axis, step in zip((x, y), steps, strict=True)
     )
-    crs = str(stated[0])
+    crs = str(stated[0]) if stated else ""
     return GeoBox(
         (len(y), len(x)),
         Affine(steps[0], 0, west, 0, steps[1], north),
-        int(crs) if crs.isdecimal() else crs,
+        int(crs) if crs.isdecimal() else crs or None,
     )

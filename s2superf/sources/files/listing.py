@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from s2superf.core.errors import UsageError
 from s2superf.sources.download import UnreadableError
+from s2superf.store.archives import is_visible, members
+from s2superf.store.files import HIDDEN
 
 MAX_FILES = 100_000
 MAX_MEMBER_BYTES = 8_000_000_000  # unpacked
@@ -63,13 +65,13 @@ def files_under(root: Path) -> list[File]:
     for folder, folders, names in os.walk(root, followlinks=True) if not found else ():
         here = Path(folder)
         # Results are not scenes, and an output may well lie beside its input.
-        if here.resolve() in visited or (here != root and ".s2superf" in folders):
+        if here.resolve() in visited or (here != root and HIDDEN in folders):
             folders.clear()
             continue
         visited.add(here.resolve())
-        stores = [name for name in folders if is_zarr(here / name)]
-        folders[:] = sorted(set(filter(_is_visible, folders)) - set(stores))
-        for name in sorted(filter(_is_visible, names + stores)):
+        visible = sorted(name for name in folders + names if is_visible(Path(name)))
+        folders[:] = [name for name in visible if name in folders and not is_zarr(here / name)]
+        for name in (name for name in visible if name not in folders):
             add(here / name)
     return found
 
@@ -77,21 +79,13 @@ def files_under(root: Path) -> list[File]:
 def members_of(archive: File) -> Iterator[File]:
     try:
         with zipfile.ZipFile(archive.path) as packed:
-            members = [member for member in packed.infolist() if not member.is_dir()]
+            found = members(packed, MAX_FILES)
     except (OSError, zipfile.BadZipFile) as error:
         raise UnreadableError.of(
             str(archive.name), f"{error}; was its download cut short?"
         ) from None
-    if len(members) > MAX_FILES or any(member.file_size > MAX_MEMBER_BYTES for member in members):
-        raise UsageError(
-            f"{archive.name} is over the limits of {MAX_FILES:,} files and "
-            f"{MAX_MEMBER_BYTES // 10**9} GB for each; unpack what you need"
-        )
-    for member in members:
-        inner = PurePosixPath(member.filename.replace("\\", "/").lstrip("/"))
-        if all(map(_is_visible, inner.parts)):
-            yield File(archive.name / inner, archive.path, member.filename, member.file_size)
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX"))
+    for inner, member in found.items():
+        if member.file_size > MAX_MEMBER_BYTES:
+            limit = f"the limit of {MAX_MEMBER_BYTES // 10**9} GB"
+            raise UsageError(f"{archive.name / inner} is over {limit}; unpack what you need")
+        yield File(archive.name / inner, archive.path, member.filename, member.file_size)

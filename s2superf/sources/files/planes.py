@@ -2,18 +2,12 @@
 
 import datetime as dt
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 
 from odc.geo.geobox import GeoBox
 
 from s2superf.core.bands import band_name
 from s2superf.sources.scenes import StoredBand, baseline_in, orbit_in
-
-_TIME = re.compile(
-    r"(?<!\d)(20\d\d)([-_.]?)([01]\d)\2([0-3]\d)"
-    r"(?:[T_ -]?([0-2]\d)([-_:.]?)([0-5]\d)\6([0-5]\d)(?!\d)|(?!\d))"
-)
 
 
 @dataclass(frozen=True)
@@ -37,17 +31,6 @@ class Plane:
     grid: GeoBox  # as it is stored
     scale: float | None = None  # None where only the pixels can tell
     offset: float | None = None
-
-
-def time_in(text: str) -> dt.datetime | None:
-    """The first date, year first. Without a time of day, it is midnight."""
-    for match in _TIME.finditer(text):
-        with suppress(ValueError):
-            year, month, day, hour, minute, second = (
-                int(match[n] or 0) for n in (1, 3, 4, 5, 7, 8)
-            )
-            return dt.datetime(year, month, day, hour, minute, second, tzinfo=dt.UTC)
-    return None
 
 
 def band_in(text: str) -> str | None:

@@ -8,11 +8,14 @@ from odc.geo.geobox import GeoBox
 
 from s2superf.core.bands import FINE
 from s2superf.core.errors import UsageError
+from s2superf.core.fingerprint import fingerprint
+from s2superf.core.times import time_in
 from s2superf.sources.download import Address
 from s2superf.sources.files.listing import File
-from s2superf.sources.files.planes import Plane, band_in, product_in, time_in
+from s2superf.sources.files.planes import Plane, band_in, product_in
 from s2superf.sources.providers import OTHER
 from s2superf.sources.rasters import RasterFile, opened, stored_grid
+from s2superf.store.local import state_of
 
 RASTERS = (".tif", ".tiff", ".jp2")
 PICTURES = (".png", ".jpg", ".jpeg")
@@ -53,7 +56,9 @@ def header_of(file: File) -> Header:
 
 
 def band_of(file: File, grid: GeoBox, position: int = 0) -> RasterFile:
-    return RasterFile(_address(file), f"{file.size} {file.path.stat().st_mtime}", grid, position)
+    return RasterFile(
+        _address(file), fingerprint(str(file.name), state_of(file.path)), grid, position
+    )
 
 
 def planes_of(file: File, band_order: tuple[str, ...]) -> list[Plane]:

@@ -13,6 +13,8 @@ from s2superf.core.bands import BANDS, FINE, OFFSET
 from s2superf.core.errors import NoImageryError, S2SuperFError, UsageError
 from s2superf.core.geometry import LONLAT, projected
 from s2superf.core.grid import Box
+from s2superf.core.settings import SourceSettings
+from s2superf.core.times import Period
 from s2superf.sources.choice import all_but_odd, usable, with_masks
 from s2superf.sources.download import UnreadableError
 from s2superf.sources.files.cubes import planes_of_cube
@@ -22,7 +24,7 @@ from s2superf.sources.files.planes import Plane
 from s2superf.sources.files.rasters import PICTURES, RASTERS, NoReflectanceError, planes_of
 from s2superf.sources.files.safe import METADATA, planes_of_product
 from s2superf.sources.regrid import metres_per_pixel, scene_grid
-from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Period, Scene, touches
+from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Scene, touches
 
 log = logging.getLogger(__name__)
 
@@ -31,30 +33,24 @@ MAX_RASTERS = 20_000
 
 @dataclass(frozen=True)
 class FileSource:
-    """Its fields are the settings of the same names."""
-
-    catalog: str
-    l1c_catalog: str | None
-    cloud_mask: str
-    bands: tuple[str, ...]
-    band_order: tuple[str, ...]
-    offset: float | None
-    skip_unreadable: bool
+    settings: SourceSettings
+    more_dates: str = "add files of more dates, or widen the period"
 
     @property
-    def more_dates(self) -> str:
-        return "add files of more dates, or widen the period"
+    def name(self) -> str:
+        return self._root.name
 
     @property
-    def root(self) -> Path:
-        return Path(self.catalog.removeprefix("file://")).expanduser().resolve()
+    def _root(self) -> Path:
+        assert self.settings.catalog_path
+        return self.settings.catalog_path.resolve()
 
     def contents(self) -> list[Scene]:
         """Where there are both levels, L1C serves only s2cloudless."""
         return [scene for scene in self._scenes if scene.level == "L2A"] or self._scenes
 
     def scenes(self, shapes: list[shapely.Geometry], period: Period) -> list[Scene]:
-        if self.l1c_catalog:
+        if self.settings.l1c_catalog:
             raise UsageError(
                 "with scenes from files, put L1C products beside them instead of --l1c-catalog"
             )
@@ -66,14 +62,14 @@ class FileSource:
         scenes = list(filter(wanted, self.contents()))
         if not scenes:
             raise NoImageryError(
-                f"no scene in {self.root.name} covers the area from {period[0]} to {period[1]}; "
+                f"no scene in {self.name} covers the area from {period[0]} to {period[1]}; "
                 f"{_extent(self.contents())}"
             )
-        scenes = with_encodings(usable(scenes, self.bands, False))
+        scenes = with_encodings(usable(scenes, self.settings.bands, False))
         l1c = [scene for scene in scenes if scene.level == "L1C"]
         l1c = l1c or with_encodings([s for s in self._scenes if s.level == "L1C" and wanted(s)])
-        log.info(f"Read {self.root.name} as: {_understood(scenes)}")
-        return with_masks(scenes, l1c, self.cloud_mask, False)
+        log.info(f"Read {self.name} as: {_understood(scenes)}")
+        return with_masks(scenes, l1c, self.settings.cloud_mask, False)
 
     @cached_property
     def _scenes(self) -> list[Scene]:
@@ -92,18 +88,17 @@ class FileSource:
             raise passed_over[0]
         if not planes:
             raise UsageError(
-                f"{self.root.name} holds no catalog.json, SAFE product, GeoTIFF or cube; "
-                "check --catalog"
+                f"{self.name} holds no catalog.json, SAFE product, GeoTIFF or cube; check --catalog"
             )
         groups = [group for own in by_time.values() for group in _grouped(own)]
-        scenes = all_but_odd(partial(_scene, offset=self.offset), groups)
+        scenes = all_but_odd(partial(_scene, offset=self.settings.offset), groups)
         if passed_over:
             log.info(f"Passed over {len(passed_over)} file(s) that hold no reflectance")
         return scenes
 
     def _readers(self) -> Iterator[Callable[[], list[Plane]]]:
         files: list[File] = []
-        for file in files_under(self.root):
+        for file in files_under(self._root):
             try:
                 files += members_of(file) if file.suffix == ".zip" else [file]
             except UnreadableError as error:
@@ -119,19 +114,19 @@ class FileSource:
                 loose.append(file)
         if sum(file.suffix in RASTERS for file in loose) > MAX_RASTERS:
             raise UsageError(
-                f"{self.root.name} holds over {MAX_RASTERS:,} rasters; give a folder with fewer"
+                f"{self.name} holds over {MAX_RASTERS:,} rasters; give a folder with fewer"
             )
         yield from (partial(planes_of_product, *product) for product in products.values())
         for file in loose:
             if file.suffix in RASTERS + PICTURES:
-                yield partial(planes_of, file, self.band_order)
+                yield partial(planes_of, file, self.settings.band_order)
             elif file.member and file.suffix in CUBES:
                 raise UsageError(f"{file.name} is a cube in a zip; unpack it")
             elif not file.member and (file.suffix in CUBES or file.path.is_dir()):
-                yield partial(planes_of_cube, file)
+                yield partial(planes_of_cube, file.path, str(file.name))
 
     def _skip(self, error: S2SuperFError) -> None:
-        if not self.skip_unreadable:
+        if not self.settings.skip_unreadable:
             raise error
         log.warning(f"Left out: {str(error).partition('; check it')[0]}")
 

@@ -19,10 +19,10 @@ from s2superf.sources.regrid import scene_grid
 from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Scene, baseline_in, orbit_in
 from s2superf.sources.stac.assets import Place, places_of
 
-Probe = Callable[[Address, str], GeoBox]  # the grid that a file states, given its version
+Probe = Callable[[Address, str], GeoBox]  # the grid that a file states, given its identity
 
 
-def _local_grid(address: Address, version: str) -> GeoBox:
+def _local_grid(address: Address, identity: str) -> GeoBox:
     return opened(address, stored_grid)
 
 
@@ -49,9 +49,8 @@ def parse_scene(
         key = next(key for key, one in item.assets.items() if one is asset)
         href = asset.get_absolute_href() or asset.href
         version = asset.extra_fields.get("file:checksum") or properties.get("updated")
-        return Address(
-            f"the {key} asset of {item.id}", href, provider, charges
-        ), f"{generated} {version}"
+        address = Address(f"the {key} asset of {item.id}", href, provider, charges)
+        return address, address.identity(f"{generated} {version}")
 
     stored = _stated_grid(fields) or probe(*located(red))
     if stored.crs is None:

@@ -21,10 +21,11 @@ from requests.exceptions import ChunkedEncodingError
 
 from s2superf.core.errors import S2SuperFError, TransientError, UsageError, redacted
 from s2superf.core.geometry import neighbourhoods
+from s2superf.core.times import Period
 from s2superf.sources.choice import all_but_odd
 from s2superf.sources.download import RETRY, UNTRUSTED
 from s2superf.sources.providers import OTHER, PROVIDERS, Provider, provider_of
-from s2superf.sources.scenes import Period, Scene, touches
+from s2superf.sources.scenes import Scene, touches
 from s2superf.sources.stac.items import Probe, item_time, parse_scene
 
 log = logging.getLogger(__name__)

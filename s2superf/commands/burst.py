@@ -1,0 +1,139 @@
+"""`s2superf burst`: a hand-held camera's burst to one sharp image."""
+
+import logging
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from s2superf.commands.estimate import paper_seconds, slow_on_a_cpu
+from s2superf.core.errors import UsageError
+from s2superf.core.grid import Box
+from s2superf.core.settings import PAPER_STEPS, BurstSettings
+from s2superf.engine.machine import visible_gpus
+from s2superf.engine.start import in_this_process
+from s2superf.export.stitch import blended
+from s2superf.photos.files import FORMATS, Photo, encoded, from_linear, read_photos, to_linear
+from s2superf.photos.registration import STILL, Pose, pose_of, pyramid
+from s2superf.photos.softness import lens_blur
+from s2superf.photos.windows import window_of
+from s2superf.solve.fit import Frames
+from s2superf.solve.photo import calibrate_camera, paper_photo, sharp_photo
+from s2superf.store.local import LocalStore
+from s2superf.store.work import Work
+from s2superf.tiling.tiles import Extent, TileGrid
+
+log = logging.getLogger(__name__)
+
+TILE = {"fast": 184, "paper": 64}  # pixels
+SAMPLE = 1024  # pixels a side, from which the prior learns the scene's colours
+
+
+@dataclass(frozen=True)
+class BurstResult:
+    output: str
+    width: int
+    height: int
+    used: list[str]  # the photos' names
+    left_out: list[str]
+
+
+def superresolve_photos(
+    photos: Any, *, progress: TextIO | None = None, **options: Any
+) -> BurstResult:
+    """Write one sharp image from a hand-held camera's burst: paths of photos, or of a folder."""
+    given = [photos] if isinstance(photos, str | os.PathLike) else photos
+    settings = BurstSettings.of(photos=given, **options)
+    output = Path(settings.output).expanduser().resolve()
+    if output.suffix.lower() not in FORMATS:
+        raise UsageError(f"--output must end in {', '.join(FORMATS)}")
+    if output.exists() and not settings.overwrite:
+        raise UsageError(f"{output} exists; add --overwrite to replace it, or change --output")
+    paths = [Path(path).expanduser() for path in settings.photos]
+    if (
+        any(output in (path.resolve(), path.resolve() / output.name) for path in paths)
+        and output.exists()
+    ):
+        raise UsageError(f"{output.name} is among the photos; choose another --output")
+    photos = read_photos(paths, settings.scale)
+    reference = pyramid(photos[0])
+    with ThreadPoolExecutor(4) as pool:
+        found = [STILL, *pool.map(lambda photo: pose_of(photo, photos[0], reference), photos[1:])]
+    left_out = [photo.name for photo, pose in zip(photos, found, strict=True) if pose is None]
+    if len(left_out) == len(photos) - 1:
+        raise UsageError(f"no other photo could be aligned with {photos[0].name}; use one burst")
+    if left_out:
+        log.warning(
+            f"Left out, since they could not be aligned with the first: {', '.join(left_out)}"
+        )
+    photos = [photo for photo, pose in zip(photos, found, strict=True) if pose]
+    rows, columns = photos[0].pixels.shape[:2]
+    log.info(f"Photos: {len(photos)} of {columns} x {rows} pixels, aligned on {photos[0].name}")
+
+    store = LocalStore(str(output.parent))
+    pixels = _solved(photos, list(filter(None, found)), settings, Work(store, ""), progress)
+    store.write(output.name, encoded(replace(photos[0], pixels=pixels), output.suffix))
+    names = [photo.name for photo in photos]
+    return BurstResult(
+        str(output), settings.scale * columns, settings.scale * rows, names, left_out
+    )
+
+
+def _solved(
+    photos: list[Photo],
+    poses: list[Pose],
+    settings: BurstSettings,
+    work: Work,
+    progress: TextIO | None,
+) -> np.ndarray:
+    first, scale, steps = photos[0].pixels, settings.scale, settings.steps or PAPER_STEPS
+    whole, fast = Box(0, 0, *first.shape[:2]), settings.method == "fast"
+    grid, engine = (
+        TileGrid(whole, TILE[settings.method]),
+        in_this_process(work, visible_gpus(settings.device)),
+    )
+    extents = list(map(grid.extent, grid.under(whole.outline)))
+    if not fast and engine.device == "cpu":
+        seconds = paper_seconds(sum(extent.window.area for extent in extents), scale, steps)
+        log.warning(slow_on_a_cpu(seconds / engine.workers))
+    middle = whole.padded(*(min(0, (SAMPLE - n) // 2) for n in whole.shape))
+    sample = to_linear(first[middle.within(whole)])
+    calibration = calibrate_camera(torch.from_numpy(sample).permute(2, 0, 1))
+    blur = lens_blur(sample) if settings.blur is None else settings.blur
+    if fast:
+        log.info(f"Undoing a lens blur of {blur:.2f} pixels")
+
+    def solve(extent: Extent, work: Work) -> np.ndarray:
+        """Counts from 1, since blending takes 0 for no data."""
+        torch.set_num_threads(1)
+        window = window_of(photos, poses, extent.window, keep_pixels=fast)
+        values, weights, offsets = (torch.from_numpy(one).to(engine.device) for one in window)
+        frames = Frames(values, weights, (0,) * len(values), offsets=offsets)
+        light = (
+            sharp_photo(frames, scale, calibration, blur)
+            if fast
+            else paper_photo(frames, scale, steps)
+        )
+        kept = light[:, *extent.kept.within(extent.window, scale)].cpu().numpy()
+        return (from_linear(kept) * 65534 + 1.5).astype(np.uint16)
+
+    answers = engine.map(solve, extents, "solving")
+    tiles = [
+        (extents[n], tile)
+        for n, tile in tqdm(
+            answers, "Solving", len(extents), file=progress, disable=not progress, unit=""
+        )
+    ]
+    tiles.sort(key=lambda tile: tile[0])
+    result = np.empty((scale * whole.shape[0], scale * whole.shape[1], 3), first.dtype)
+    for strip in (box & whole for box in whole.split(64, whole.shape[1])):
+        counts = blended(tiles, strip, scale, 3, feather=True).transpose(1, 2, 0)
+        result[strip.within(whole, scale)] = (counts - np.float32(1)) * (
+            np.iinfo(first.dtype).max / 65534
+        ) + 0.5
+    return result

@@ -1,0 +1,158 @@
+"""Solve bursts into the layers of their tiles. Only workers need to import this, and torch."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+
+from s2superf.core.bands import BANDS, FINE, SCALE
+from s2superf.core.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts, to_signed
+from s2superf.core.grid import PIXEL, Box
+from s2superf.core.products import DEVIATION_STEP, GAIN_STEP, SHIFT_STEP
+from s2superf.core.settings import PAPER_STEPS, RasterSettings
+from s2superf.core.sky import Sky
+from s2superf.masking.cells import grown
+from s2superf.masking.dates import by_nearness, days_of
+from s2superf.masking.stack import Burst
+from s2superf.solve.align import affine_basis, displacement
+from s2superf.solve.calibration import Calibration
+from s2superf.solve.fit import Frames
+from s2superf.solve.render import Image, Recipe, Renderer, fit_tiles
+
+WORTH_FITTING = 0.04  # the share of a tile's ground that a date must show
+BRIDGED = 4  # pixels from seen ground, within which a spot that is bad on every date is filled
+
+
+def lasting_ground(burst: Burst) -> np.ndarray:
+    """(date, row, column): the pixels that help to fit lasting detail.
+
+    That is stricter than showing the ground: what is new, and glimpses between clouds, count only
+    where there is nothing else.
+    """
+    ground = burst.ground
+    worthwhile = ground.sum((1, 2)) > WORTH_FITTING * burst.sky.any(0).sum()
+    lasting = ground & (burst.sky != Sky.NEW_GROUND) & worthwhile[:, None, None]
+    return np.asarray(lasting | (ground & ~lasting.any(0)))
+
+
+def as_frames(burst: Burst, pixels: np.ndarray, dates: Sequence[int], device: str) -> Frames:
+    """The solver's input. A missing value is zeroed as well as its weight, since NaN x 0 is NaN."""
+    weights = pixels[list(dates), None]
+    values = np.nan_to_num(burst.frames[list(dates), : len(FINE)]) * weights
+    return Frames(
+        torch.from_numpy(values).to(device),
+        torch.from_numpy(weights).to(device, torch.float32),
+        tuple(burst.orbits[date] for date in dates),
+        tuple(np.array(days_of(burst.dates))[list(dates)].tolist()),
+    )
+
+
+def lasting_frames(burst: Burst, device: str) -> tuple[Frames, list[int]]:
+    """The dates that help to fit lasting detail, and their positions in the burst."""
+    lasting = lasting_ground(burst)
+    dates = np.flatnonzero(lasting.any((1, 2))).tolist()
+    return as_frames(burst, lasting, dates, device), dates
+
+
+def solve_layers(
+    bursts: Sequence[Burst],
+    kept: Sequence[Box],
+    shown: Sequence[Sequence[int]],
+    settings: RasterSettings,
+    calibration: Calibration,
+    device: str,
+) -> Iterator[tuple[int, int, dict[str, np.ndarray]]]:
+    """(position in the batch, date, layers over `kept`) for each tile's `shown` dates."""
+    blur = tuple(BANDS[band].blur for band in settings.bands[len(FINE) :])
+    lasting = [lasting_ground(burst) for burst in bursts]
+    fitted = np.any([pixels.any((1, 2)) for pixels in lasting], axis=0)
+    dates = sorted({*np.flatnonzero(fitted).tolist(), *(date for tile in shown for date in tile)})
+    times = [bursts[0].dates[date] for date in dates]
+    tiles = [as_frames(*tile, dates, device) for tile in zip(bursts, lasting, strict=True)]
+    recipe = Recipe(
+        settings.scale,
+        settings.method,
+        settings.steps or PAPER_STEPS,
+        blur,
+        "uncertainty" in settings.products,
+        calibration=calibration,
+    )
+    fits = fit_tiles(tiles, recipe, base=dates.index(shown[0][-1]))
+
+    for position, (burst, fit) in enumerate(zip(bursts, fits, strict=True)):
+        coarse = torch.from_numpy(burst.frames[dates, len(FINE) :]).to(device) if blur else None
+        renderer = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe, coarse)
+        basis = affine_basis(burst.grid.shape, fit.affine.device)
+        shifts = to_signed((displacement(fit.affine, basis) * (PIXEL / SHIFT_STEP)).cpu().numpy())
+        fitted_maps = (
+            _fitted_maps(renderer, shifts, dates, len(burst.dates)) if settings.write_fit else {}
+        )
+        unaligned = [not lasting[position][date].any() for date in dates]
+        for date in shown[position]:
+            own, *others = by_nearness(times, dates.index(date))
+            preference = [own, *sorted(others, key=unaligned.__getitem__)]
+            image = renderer.image(torch.tensor(preference, device=device))
+            layers = _layers(burst, image, dates, date, kept[position], settings)
+            small = kept[position].within(burst.grid)
+            layers["shift"] = shifts[dates.index(date)][:, *small]
+            yield (
+                position,
+                date,
+                layers | {name: one[:, *small] for name, one in fitted_maps.items()},
+            )
+
+
+def _fitted_maps(
+    renderer: Renderer, shifts: np.ndarray, dates: list[int], count: int
+) -> dict[str, np.ndarray]:
+    """Counts (date x band, row, column) for all `count` dates, with 0 where one was not fitted."""
+    seen = renderer.frames.weights.cpu().numpy() > 0
+    gains = (renderer.timeline.gains / GAIN_STEP).clamp(1, 65535).round().cpu().numpy()
+    deviations = (renderer.fit.variance.sqrt() / DEVIATION_STEP).round().cpu().numpy()
+    deviations = np.where(np.isfinite(deviations), deviations.clip(1, 65535), 0)
+    maps = {}
+    for name, values in (
+        ("alignment", shifts),
+        ("gains", gains * seen),
+        ("deviations", deviations),
+    ):
+        every = np.zeros((count, *values.shape[1:]), np.uint16)
+        every[dates] = values
+        maps[name] = np.concatenate(every)
+    return maps
+
+
+def _layers(
+    burst: Burst, image: Image, dates: list[int], date: int, kept: Box, settings: RasterSettings
+) -> dict[str, np.ndarray]:
+    """Whole numbers (band, row, column), with 0 for no data. `dates` are the ones solved."""
+    small, large = (kept.within(burst.grid, scale) for scale in (1, settings.scale))
+    ground = burst.ground
+    own, ground = ground[date], ground[dates]
+    seen = ground.max(0)
+    bridged = (burst.sky == Sky.BAD_PIXEL).any(0) & grown(seen, BRIDGED)
+    fill = settings.cloudy_parts == "fill"
+    origin = np.select(
+        [own, seen & fill, bridged & fill],
+        [Origin.OWN, Origin.OTHER_OVERPASS, Origin.SURROUNDINGS],
+    )[small]
+    observed = (origin == Origin.OWN) | (origin == Origin.OTHER_OVERPASS)
+    stamps = [(day_number(time.date()), minute_number(time)) for time in burst.dates]
+    day, minute = np.array(stamps)[dates].T[:, image.source[small].cpu().numpy()] * observed
+    haze = np.rint(burst.haze[date][small].astype(np.float32).clip(0) / SCALE)
+    valid = np.where(origin > 0, 1, np.nan).astype(np.float32)
+    valid_large = valid.repeat(settings.scale, 0).repeat(settings.scale, 1)
+    layers = {
+        "reflectance": to_counts(image.reflectance[:, *large].cpu().numpy() * valid_large),
+        "original": to_counts(burst.frames[date, :, *small]),
+        "observed": to_counts(image.observed[:, *small].cpu().numpy() * valid),
+        "quality": np.array([ground.sum(0)[small] * observed, day], np.uint16),
+        "origin": np.array([origin, day, minute, haze], np.uint16),
+        "error": to_counts(image.error[None, *small].cpu().numpy() * valid * ERROR_GAIN, offset=0),
+    }
+    if image.deviation is not None:
+        spread = image.deviation[:, *large].cpu().numpy() * valid_large
+        layers["uncertainty"] = to_counts(spread, offset=0)
+    if settings.write_masks:
+        layers["masks"] = burst.sky[:, *small]
+    return layers

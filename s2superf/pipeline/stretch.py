@@ -1,0 +1,47 @@
+"""The stretches that suit a site, which all its fields and dates then share."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from s2superf.core.counts import USUAL_WHITE
+from s2superf.core.formulas import Index
+from s2superf.core.settings import BandSettings
+from s2superf.export.items import StoredItem
+
+WHITES = (0.12, USUAL_WHITE, 0.55, 1.0)  # dark forest, usual ground, desert, snow
+DARK = 0.07  # reflectance that nearly all of a dark site stays under
+
+
+class Stretch(NamedTuple):
+    white: float
+    ranges: dict[str, tuple[float, float]]  # by index
+
+
+def stretch_for(
+    samples: np.ndarray, settings: BandSettings, earlier: Iterable[StoredItem]
+) -> Stretch:
+    """From (band, pixel) reflectance of clear ground, unless `earlier` results have settled it."""
+    bright = float(np.quantile(samples[:3].max(0), 0.9)) if samples.size else USUAL_WHITE
+    white = WHITES[0] if bright < DARK else next((w for w in WHITES[1:] if bright <= w), WHITES[-1])
+    indices, bands = map(Index.parse, settings.indices), settings.bands
+    ranges = {
+        index.name: _range(index.of(dict(zip(bands, samples, strict=True)))) for index in indices
+    }
+    for entry in earlier:
+        white = entry["white"]
+        ranges |= {
+            name: tuple(one["range"]) for name, one in entry["indices"].items() if name in ranges
+        }
+    return Stretch(white, ranges)
+
+
+def _range(values: np.ndarray) -> tuple[float, float]:
+    """In round numbers, with room for the dates to come."""
+    values = values[np.isfinite(values)]
+    low, high = np.quantile(values, [0.02, 0.98]) if values.size else (-1, 1)
+    width = max(high - low, 0.3 * max(abs(low), abs(high)), 1e-3)
+    step = 10 ** np.floor(np.log10(width / 2))
+    ends = np.floor((low - width / 4) / step) * step, np.ceil((high + width / 4) / step) * step
+    return round(float(ends[0]), 6), round(float(ends[1]), 6)

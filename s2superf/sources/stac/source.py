@@ -1,0 +1,81 @@
+"""The scenes of a catalog that a job can read, each with its cloud mask."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+
+import shapely
+from odc.geo.geobox import GeoBox
+
+from s2superf.core.errors import NoImageryError
+from s2superf.core.settings import SourceSettings
+from s2superf.core.times import Period
+from s2superf.sources.choice import obstacle, usable, with_masks
+from s2superf.sources.download import Address, Downloads
+from s2superf.sources.rasters import opened, stored_grid
+from s2superf.sources.scenes import Scene
+from s2superf.sources.stac.search import Catalog
+from s2superf.store.cache import Cache
+
+
+@dataclass(frozen=True)
+class StacSource:
+    settings: SourceSettings
+    has_area: bool
+
+    @property
+    def more_dates(self) -> str:
+        other = (
+            "earth-search"
+            if self.settings.catalog == "planetary-computer"
+            else "planetary-computer"
+        )
+        return f"try a longer period (--months) or --catalog {other}"
+
+    @cached_property
+    def _main(self) -> Catalog:
+        return Catalog(self.settings.catalog)
+
+    def contents(self) -> list[Scene] | None:
+        """A static catalog is taken whole only without an area, since a rolling job may use one."""
+        catalog = self._main
+        if catalog.api or (self.has_area and catalog.kind not in ("Feature", "FeatureCollection")):
+            return None
+        return catalog.parsed(
+            catalog.items(self.settings.collection or catalog.main_collection()), self._probe
+        )
+
+    def scenes(self, shapes: list[shapely.Geometry], period: Period) -> list[Scene]:
+        """Refuses early what could not be read."""
+        catalog, settings = self._main, self.settings
+        collection = settings.collection or catalog.main_collection()
+        scenes = catalog.scenes(collection, shapes, period, self._probe)
+        if not scenes:
+            centre = shapes[0].centroid
+            raise NoImageryError(
+                f"no scenes in {collection} from {period[0]} to {period[1]} "
+                f"at longitude {centre.x:.4f}, latitude {centre.y:.4f}; "
+                f"check that these are not swapped, or {self.more_dates}"
+            )
+        scenes = usable(scenes, settings.bands, settings.requester_pays)
+        if settings.offset is not None:
+            scenes = [scene.with_offset(settings.offset, from_pixels=False) for scene in scenes]
+        l1c = [scene for scene in scenes if scene.level == "L1C"]
+        if settings.cloud_mask in ("auto", "s2cloudless") and len(l1c) < len(scenes):
+            l1c += self._l1c_scenes(catalog, shapes, period)
+        return with_masks(scenes, l1c, settings.cloud_mask, settings.requester_pays)
+
+    def _probe(self, address: Address, identity: str) -> GeoBox:
+        if error := obstacle(address, self.settings.requester_pays):
+            raise error
+        with closing(Downloads(Cache.of(self.settings), 1)) as downloads:
+            return opened(address, stored_grid, downloads, identity)
+
+    def _l1c_scenes(
+        self, main: Catalog, shapes: list[shapely.Geometry], period: Period
+    ) -> list[Scene]:
+        catalog = Catalog(self.settings.l1c_catalog) if self.settings.l1c_catalog else main
+        if self.settings.cloud_mask == "auto" and catalog.provider.l1c_charges:
+            return []
+        collection = catalog.l1c_collection()
+        return catalog.scenes(collection, shapes, period, self._probe) if collection else []
