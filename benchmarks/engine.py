@@ -17,8 +17,6 @@ import psutil
 import pystac
 import rasterio
 import shapely
-from s2superf.stages import publish, solve, survey
-from s2superf.tasks.survey import TileSurvey
 
 import s2superf
 from benchmarks.whole_command import Bench, main
@@ -28,6 +26,9 @@ from s2superf.core.grid import Box
 from s2superf.core.sky import Sky
 from s2superf.export.statistics import Statistics
 from s2superf.masking.dates import Coverage
+from s2superf.pipeline import calibrate, publish, read, solve, survey
+from s2superf.pipeline.survey import TileSurvey
+from s2superf.pipeline.writing import Written
 from s2superf.simulate.stac import write_catalog
 from s2superf.solve.calibration import Calibration
 from s2superf.tiling.tiles import GRANULE
@@ -133,7 +134,7 @@ class EngineBench(Bench):
                 classes[:, Sky.GROUND] = tile.extent.core.area
                 coverage = Coverage(tile.extent.core.area, classes)
                 return TileSurvey(
-                    dict.fromkeys(tile.fields, coverage),
+                    dict.fromkeys(tile.shapes, coverage),
                     classes[:, Sky.GROUND],
                     (),
                     np.full((len(classes), 4, 3), 0.2),
@@ -144,13 +145,13 @@ class EngineBench(Bench):
 
         def unwritten(steps, work):
             return [
-                S2SuperFError("the end") if step.ending else Statistics(step.draft)
+                S2SuperFError("the end") if step.finishing else Written(Statistics(step.draft))
                 for step in steps
             ]
 
-        survey.read_block = solve.solve_tiles = nothing
-        survey.survey_tiles, publish.publish = all_clear, unwritten
-        solve.calibrate_site = lambda order, work: Calibration()
+        read.read_block = solve.solve_tiles = nothing
+        survey.survey_tiles, publish.perform_steps = all_clear, unwritten
+        calibrate.calibrate_site = lambda order, work: Calibration()
         area = Box(0, 0, 24_450, 24_450).moved(*self.box[:2]).moved(2000, 2000)
         settings = {"bbox": area.outline.bounds, "aoi_crs": f"EPSG:{self.epsg}", "device": "cpu"}
         settings |= {"catalog": write_catalog(self.work / "many", items), "start": first}

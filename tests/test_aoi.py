@@ -196,6 +196,15 @@ def test_distant_parts_become_separate_results(tmp_path):
     assert found[1].shape.equals(SQUARE | NEXT)
 
 
+def test_a_very_densely_logged_outline_keeps_its_area_with_few_points():
+    turn = np.linspace(0, 2 * np.pi, 100_000, endpoint=False)
+    ring = np.random.default_rng(0).normal(250 * np.c_[np.cos(turn), np.sin(turn)], 0.3)
+    logged = shapely.Polygon(ring + np.array([500_000, 5_600_000]))
+    (field,), _ = load_fields(Settings.of(aoi=logged, aoi_crs="EPSG:32632"))
+    assert shapely.get_num_coordinates(field.shape) < 2000
+    assert area_km2(field.shape) == pytest.approx(np.pi * 0.25**2, rel=0.005)
+
+
 def test_each_feature_is_a_field_and_a_bad_one_stops_no_other(tmp_path):
     shapes = [SQUARE, NEXT, None, shapely.Point(15, 48)]
     path = write_geojson(tmp_path / "a.geojson", shapes, number=[7, None, 9, 10])

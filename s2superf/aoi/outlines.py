@@ -1,17 +1,27 @@
 """From whatever was drawn or walked to an area in longitude and latitude."""
 
 import logging
+from contextlib import suppress
 
 import numpy as np
+import pyproj
 import shapely
 
 from s2superf.core.errors import UsageError
-from s2superf.core.geometry import LONLAT, polygons_of, projected, simple_parts, utm_epsg
+from s2superf.core.geometry import (
+    LONLAT,
+    METRES_PER_DEGREE,
+    polygons_of,
+    projected,
+    simple_parts,
+    utm_epsg,
+)
 
 log = logging.getLogger(__name__)
 
 # A walk around a field ends near its start: within this many metres, and this share of its length.
 WIDEST_GAP, GAP_SHARE = 50, 0.1
+DENSE, SPACING = 50_000, 2  # an outline of more points keeps only one in so many metres
 
 
 def area_of(
@@ -27,7 +37,7 @@ def area_of(
     for parts in features:
         if not np.isfinite(shapely.get_coordinates(parts)).all():
             raise UsageError("the AOI has coordinates that are not numbers; export it again")
-        parts = _with_lines_closed([_in_degrees(part, crs) for part in parts])
+        parts = _with_lines_closed([_in_degrees(_spaced(part, crs), crs) for part in parts])
         own = simple_parts(polygons_of(shapely.GeometryCollection(parts))) if buffer else parts
         thin = [part for part in parts if shapely.get_dimensions(part) < 2]
         if buffer:
@@ -44,6 +54,16 @@ def area_of(
             f"Left out {left_out} points or open lines, which have no area without --buffer"
         )
     return area
+
+
+def _spaced(part: shapely.Geometry, crs: str) -> shapely.Geometry:
+    """Among points that lie closer than their jitter, each test of validity takes minutes."""
+    if shapely.get_num_coordinates(part) <= DENSE:
+        return part
+    metre = 1 / METRES_PER_DEGREE if pyproj.CRS(crs).is_geographic else 1
+    with suppress(shapely.errors.GEOSException):  # a tiny ring would be left with too few
+        return shapely.remove_repeated_points(part, SPACING * metre)
+    return part
 
 
 def _buffered(part: shapely.Geometry, metres: float) -> shapely.Geometry:

@@ -9,7 +9,7 @@ from s2superf import __version__
 from s2superf.core.errors import DiskFullError, S2SuperFError, UsageError
 from s2superf.core.fingerprint import fingerprint
 from s2superf.export.items import CATALOG_ID
-from s2superf.output.ledger import LEDGER, Ledger
+from s2superf.output.ledger import LEDGER, Keeper, Ledger
 from s2superf.output.overview import CATALOG, EVALUATION, REPORT, TABLE, overview_files
 from s2superf.output.results import Results
 from s2superf.output.roster import Roster
@@ -28,7 +28,8 @@ class Output(ExitStack):
     def __init__(self, location: str) -> None:
         super().__init__()
         self.store, self._held = open_store(location), False
-        self.location = self.store.location
+        self.location, self._keeper = self.store.location, Keeper(self.store)
+        self.callback(self._keeper.report)
 
     def is_ours(self) -> bool:
         store = self.store
@@ -50,7 +51,8 @@ class Output(ExitStack):
             self.refuse_if_foreign()
             self.lease = self.enter_context(locked(self.store))
             remove_abandoned(self.store)
-            self.results, self._ledger = Results(self.store, self.lease), Ledger(self.store)
+            self.results = Results(self.store, self.lease, self._keeper)
+            self._ledger = Ledger(self._keeper)
             self.roster, self._held = Roster(self.results), True
 
     def write(self, files: Mapping[str, bytes]) -> None:
@@ -87,7 +89,7 @@ class Output(ExitStack):
                 self.hold()
                 self.write({SUMMARY: content})
             except DiskFullError:
-                Ledger(self.store).remove(SUMMARY)
+                Ledger(self._keeper).remove(SUMMARY)
 
     def _evaluations(self) -> list[dict[str, Any]]:
         return list(read_json(self.store, EVALUATION).get("fields", []))

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePosixPath
 
 from s2superf.core.errors import TransientError, some
@@ -17,19 +17,30 @@ FORMAT_VERSION = 1
 NOTHING = (None, digest(b""))  # what no one would miss
 
 
-def keep_aside(store: Store, names: Collection[str]) -> None:
-    if names:
-        folder = f"{KEPT}/{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}"
+class Keeper:
+    """Copies what is about to be replaced into one folder for each command."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.names = store, list[str]()
+        self.folder = f"{KEPT}/{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}"
+
+    def keep(self, names: Iterable[str]) -> None:
         for name in names:
-            store.copy(name, f"{folder}/{name}")
-        log.warning(f"Kept in {folder}, since they may hold your changes: {some(sorted(names))}")
+            if not self.store.exists(f"{self.folder}/{name}"):
+                self.store.copy(name, f"{self.folder}/{name}")
+                self.names.append(name)
+
+    def report(self) -> None:
+        if self.names:
+            which = some(sorted(self.names))
+            log.warning(f"Copied to {self.folder}, in case they held your changes: {which}")
 
 
 class Ledger:
     """For the files outside the results' folders; those inside are listed by their items."""
 
-    def __init__(self, store: Store) -> None:
-        self.store, record = store, read_json(store, LEDGER)
+    def __init__(self, keeper: Keeper) -> None:
+        self.store, self.keeper, record = keeper.store, keeper, read_json(keeper.store, LEDGER)
         # Each file's digest comes last, after that of its forerunner, in case writing broke off.
         self.digests: dict[str, list[str]] = record.get("digests", {})
         self.source: str | None = record.get("source")  # a fingerprint of what the overview shows
@@ -47,7 +58,7 @@ class Ledger:
         }
         theirs = {_stem(name) for name in new if not self._is_ours(name, found[name])}
         # With the rest of a shapefile, without which the copy would not open.
-        keep_aside(self.store, [name for name in files if found[name] and _stem(name) in theirs])
+        self.keeper.keep(name for name in files if found[name] and _stem(name) in theirs)
         for name, now in found.items():
             before = [now] if now and self._is_ours(name, now) else []
             self.digests[name] = [*before, new.get(name) or str(now)]

@@ -13,7 +13,7 @@ from rasterio.io import MemoryFile
 from s2superf.aoi.naming import natural_order
 from s2superf.core.errors import some
 from s2superf.export.items import FORMAT_VERSION, StoredItem
-from s2superf.output.ledger import NOTHING, keep_aside
+from s2superf.output.ledger import NOTHING, Keeper
 from s2superf.output.upgrades import read_item
 from s2superf.store.files import AT_ONCE, HIDDEN, Store, json_bytes, read_json
 from s2superf.store.lease import Lease
@@ -25,8 +25,8 @@ LARGE = 1 << 24  # bytes, from which a file is not read only to learn that it is
 
 
 class Results:
-    def __init__(self, store: Store, lease: Lease) -> None:
-        self.store, self.lease = store, lease
+    def __init__(self, store: Store, lease: Lease, keeper: Keeper) -> None:
+        self.store, self.lease, self.keeper = store, lease, keeper
         self.items: dict[str, StoredItem] = {}  # by id
         self.series: dict[str, dict[dt.date, StoredItem]] = defaultdict(dict)  # the last revisions
         self._damage: dict[str, set[str]] = {}
@@ -128,7 +128,7 @@ class Results:
             return self.store.digest(f"{folder}/{name}") in (*NOTHING, known)
 
         theirs = (name for name in found.keys() & {*names, own} if not is_ours(name))
-        keep_aside(self.store, [f"{folder}/{name}" for name in theirs])
+        self.keeper.keep([f"{folder}/{name}" for name in theirs])
 
     def _opened(self, folder: str) -> StoredItem | None:
         path, copy = f"{folder}/{folder}.json", f"{COPIES}/{folder}.json"
@@ -136,7 +136,7 @@ class Results:
             if folder not in self._copied:
                 self.store.copy(path, copy)
         elif folder in self._copied and (item := read_item(self.store, folder, copy)):
-            keep_aside(self.store, [path] * (self.store.digest(path) not in NOTHING))
+            self.keeper.keep([path] * (self.store.digest(path) not in NOTHING))
             self.store.copy(copy, path)
             log.info(f"Restored {path}")
         return item

@@ -11,6 +11,7 @@ import numpy as np
 import shapely
 from dask.system import CPU_COUNT
 
+from s2superf.core.gdal import unplaced_quietly
 from s2superf.core.geometry import collection
 from s2superf.core.grid import Box
 from s2superf.core.products import MOST_UNCERTAINTY, NDVI_COLOURS
@@ -84,7 +85,7 @@ def advise_again(results: Results, items: Iterable[StoredItem], settings: ZoneSe
         details["filled"] = read_json(store, f"{item.id}/{FILLED}").get("features", [])
         return _advised(item, shape, details, partial(stored_values, store, item), settings)
 
-    with ExitStack() as stack:
+    with unplaced_quietly(), ExitStack() as stack:
         pool = ThreadPoolExecutor(CPU_COUNT)
         stack.callback(pool.shutdown, cancel_futures=True)
         for item, files in pool.map(advised, items):

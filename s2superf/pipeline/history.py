@@ -167,7 +167,9 @@ class History:
         return Target(item_id, overpass, record | {"revision": revision})
 
     def _refuse_others(self, items: Iterable[StoredItem]) -> None:
-        for item in () if self.request.settings.overwrite else items:
+        """Unless the series has moved on to today's settings, which its newest result tells."""
+        moved_on = self.items and not self.request.differences(self.items[max(self.items)])
+        for item in () if self.request.settings.overwrite or moved_on else items:
             if not item["retired"] and (differences := "; ".join(self.request.differences(item))):
                 raise UsageError(
                     f"{self.results.store.location} already holds {item.id}, made with "
