@@ -1,6 +1,7 @@
 """The command line: a thin shell over the Python API."""
 
 import atexit
+import datetime as dt
 import gc
 import io
 import logging
@@ -22,30 +23,14 @@ if TYPE_CHECKING:
     from s2superf.commands.result import Result
 
 Command = Callable[..., None]
-PLACEHOLDERS = {
+PLACEHOLDERS = {  # where a setting's type does not tell
     "FILE": ("aoi", "mark_cloud", "mark_ground", "cache"),
     "W,S,E,N": ("bbox",),
     "SQL": ("where",),
     "CRS": ("aoi_crs", "crs"),
-    "YYYY-MM-DD": ("start", "end", "date"),
-    "N": (
-        "buffer",
-        "months",
-        "scale",
-        "steps",
-        "tile_size",
-        "workers",
-        "cluster_wait",
-        "cache_gb",
-        "offset",
-        "zones",
-        "zone_min_ha",
-        "zone_margin",
-        "blur",
-    ),
-    "LIST": ("bands", "products", "exclude_dates", "band_order", "indices"),
     "ADDRESS": ("catalog", "l1c_catalog", "output", "scheduler"),
 }
+BY_TYPE = {int: "N", float: "N", dt.date: "YYYY-MM-DD", tuple: "LIST"}
 
 
 def settings_options(command: Command, model: type[Validated] = Settings) -> Command:
@@ -57,7 +42,9 @@ def settings_options(command: Command, model: type[Validated] = Settings) -> Com
         if field.annotation is bool:
             command = click.option(flag, is_flag=True, default=None, help=text)(command)
             continue
-        placeholder = next((key for key, names in PLACEHOLDERS.items() if name in names), "NAME")
+        kinds = (field.annotation, get_origin(field.annotation), *get_args(field.annotation))
+        usual = next((word for kind, word in BY_TYPE.items() if kind in kinds), "NAME")
+        placeholder = next((key for key, names in PLACEHOLDERS.items() if name in names), usual)
         if get_origin(field.annotation) is Literal:
             placeholder = "|".join(get_args(field.annotation))
         if field.default not in (None, ()):

@@ -19,7 +19,7 @@ from s2superf.solve import render
 from s2superf.solve.batching import batch_size
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.calibration import USUAL_NOISE
-from s2superf.solve.change import Change
+from s2superf.solve.change import Growth
 from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.filters import frequencies, shape_of
 from s2superf.solve.fit import Frames
@@ -131,7 +131,7 @@ def test_a_field_that_dries_in_patches_leaves_no_ripples_in_the_canvas(ground, m
         return torch.fft.fft2((field - field.mean()) * window)[:, radius > 0.33].norm()
 
     kept_out = ripple()
-    monkeypatch.setattr(Change, "removed_from", lambda self, residuals, shares: residuals)
+    monkeypatch.setattr(Growth, "removed_from", lambda self, residuals, shares: residuals)
     assert kept_out < 0.6 * ripple()
 
 

@@ -13,19 +13,19 @@ from s2superf.aoi.features import Features
 ESRI_SHAPES = {"rings": "Polygon", "paths": "Polyline", "points": "Multipoint", "x": "Point"}
 
 
-class Written(float):
+class Spelled(float):
     """A number that keeps its spelling, so that the ids 1.1 and 1.10 stay apart."""
 
     text: str
 
-    def __new__(cls, text: str) -> "Written":
+    def __new__(cls, text: str) -> "Spelled":
         number = super().__new__(cls, text)
         number.text = text
         return number
 
 
 def read_json(file: Path, scratch: Path) -> Features:
-    document = json.loads(file.read_bytes(), parse_float=Written)
+    document = json.loads(file.read_bytes(), parse_float=Spelled)
     if isinstance(document, list) and document and all(isinstance(f, dict) for f in document):
         document = {"features": document}
     if not isinstance(document, dict):
@@ -95,7 +95,7 @@ def _attributes(feature: dict[str, Any]) -> dict[str, Any]:
     )
     # Programs write whole numbers as 7.0, which no one means as part of an id.
     return {
-        name: value.text.removesuffix(".0") if isinstance(value, Written) else value
+        name: value.text.removesuffix(".0") if isinstance(value, Spelled) else value
         for name, value in values.items()
     }
 

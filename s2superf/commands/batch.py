@@ -58,7 +58,8 @@ def run_batch(path: str | PathLike[str], progress: TextIO | None = None) -> Batc
             output = outputs[locations[name]]
             result = Result(output.location, settings.period())
             try:
-                batch.add(name, run_job(output, settings, result, progress) or result)
+                run_job(output, settings, result, progress)
+                batch.add(name, result)
             except Exception as error:
                 batch.add(name, as_failure(error))
             except BaseException as error:

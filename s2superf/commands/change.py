@@ -40,8 +40,8 @@ def change(**options: Any) -> list[Change]:
         if not output.is_ours():
             raise UsageError(f"{output.location} holds no results; name an earlier run's --output")
         output.hold()
-        entries = [entry for entry in output.results.live if index in entry.products]
-        fields = [list(own) for _, own in groupby(entries, lambda entry: entry["name"])]
+        items = [item for item in output.results.live if index in item.products]
+        fields = [list(own) for _, own in groupby(items, lambda item: item["name"])]
         pairs = [pair for own in fields if (pair := _pair(own, settings))]
         if not pairs:
             raise UsageError(
@@ -71,11 +71,9 @@ def change(**options: Any) -> list[Change]:
 def _pair(own: list[StoredItem], settings: ChangeSettings) -> tuple[StoredItem, StoredItem] | None:
     """The results nearest to the days asked for; by default the last two."""
 
-    def nearest(entries: list[StoredItem], day: dt.date | None) -> StoredItem:
-        return min(entries, key=lambda entry: abs(entry.date - day)) if day else entries[-1]
+    def nearest(items: list[StoredItem], day: dt.date | None) -> StoredItem:
+        return min(items, key=lambda item: abs(item.date - day)) if day else items[-1]
 
     last = nearest(own, settings.end)
-    earlier = [
-        entry for entry in own if entry.date < last.date and entry["outline"] == last["outline"]
-    ]
+    earlier = [item for item in own if item.date < last.date and item["outline"] == last["outline"]]
     return (nearest(earlier, settings.start), last) if earlier else None

@@ -46,11 +46,13 @@ def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **options: 
     with Output(settings.output) as output:
         result = Result(output.location, settings.period())
         try:
-            failure = run_job(output, settings, result, progress)
+            try:
+                run_job(output, settings, result, progress)
+            except (NoImageryError, UsageError):
+                output.write_overview()  # since results may have been retired
+                raise
             with result.timed("index"):
                 output.write_overview()
-            if failure:
-                raise failure
         except BaseException as error:
             output.write_summary(result.summary() | summary_of(error))
             raise
@@ -58,10 +60,8 @@ def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **options: 
     return result
 
 
-def run_job(
-    output: Output, settings: Settings, result: Result, progress: TextIO | None
-) -> S2SuperFError | None:
-    """Fills in the `result`. Returns why every field failed, if so."""
+def run_job(output: Output, settings: Settings, result: Result, progress: TextIO | None) -> None:
+    """Fills in the `result`, or raises if every field failed."""
     with Checkpoint(output.store, load_area(settings), settings) as checkpoint:
         result.period = checkpoint.area.period
         with result.timed("search"):
@@ -76,18 +76,17 @@ def run_job(
         upkeep.finish(unwritten)
         if not unwritten:  # else their tiles are worth keeping
             output.store.remove(checkpoint.folder)
+        if not job.sound_fields:
+            raise _only_failure(job.failures_by_name)
     sound = [upkeep.histories[index] for index in job.sound_fields]
     sound.sort(key=lambda own: natural_order(own.field.name))
     result.items = [Item.of(own.items[day], output.location) for own in sound for day in own.shown]
-    if not sound:
-        return _only_failure(job.failures_by_name)
     result.up_to_date = not upkeep.changed
     if result.up_to_date and not fields:
         log.info("No new scene since the last run, so nothing to do; --overwrite makes it again")
     for name, error in job.failures_by_name.items():
         result.failures[name] = str(error)
         log.warning(f"{name} failed: {error}")
-    return None
 
 
 def _make(
@@ -125,18 +124,18 @@ def _make(
     return set(failures)
 
 
-def _describe_gaps(entries: list[StoredItem]) -> None:
-    for entry in entries:
-        empty = 1 - entry["data_share"]
-        if empty > 0 and entry["settings"].get("cloudy_parts") == "empty":
-            log.info(f"{percent(empty)} of {entry.id} is not seen on that overpass, and left empty")
+def _describe_gaps(items: list[StoredItem]) -> None:
+    for item in items:
+        empty = 1 - item["data_share"]
+        if empty > 0 and item["settings"].get("cloudy_parts") == "empty":
+            log.info(f"{percent(empty)} of {item.id} is not seen on that overpass, and left empty")
         elif empty > 0.01:
-            log.warning(f"{empty:.0%} of {entry.id} was never seen clear, and is empty")
-        if unreadable := entry["unreadable_scenes"]:
-            log.warning(f"Left out of {entry.id} as unreadable: {', '.join(unreadable)}")
-    filled = sorted((e for e in entries if e["filled"]), key=lambda e: -e["filled_share"])
-    for entry in filled[:LISTED]:
-        log.info(f"Filled in {entry.id}: {entry.filling}")
+            log.warning(f"{empty:.0%} of {item.id} was never seen clear, and is empty")
+        if unreadable := item["unreadable_scenes"]:
+            log.warning(f"Left out of {item.id} as unreadable: {', '.join(unreadable)}")
+    filled = sorted((one for one in items if one["filled"]), key=lambda one: -one["filled_share"])
+    for item in filled[:LISTED]:
+        log.info(f"Filled in {item.id}: {item.filling}")
     if len(filled) > LISTED:
         log.info(f"{len(filled) - LISTED} more results have less filled in; ndvi.csv lists all")
 

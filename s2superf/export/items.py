@@ -238,7 +238,7 @@ def without_paths(settings: dict[str, Any]) -> dict[str, Any]:
     return settings | hidden
 
 
-def catalog_document(entries: list[StoredItem]) -> dict[str, Any]:
+def catalog_document(items: list[StoredItem]) -> dict[str, Any]:
     catalog = pystac.Catalog(
         CATALOG_ID,
         "Sentinel-2 images sharpened by s2superf. Contains modified Copernicus Sentinel data.",
@@ -246,7 +246,7 @@ def catalog_document(entries: list[StoredItem]) -> dict[str, Any]:
     )
     document = catalog.to_dict(include_self_link=False, transform_hrefs=False)
     document["links"] = [{"rel": "root", "href": "./catalog.json", "type": "application/json"}] + [
-        {"rel": "item", "href": f"./{entry.id}/{entry.id}.json", "type": "application/geo+json"}
-        for entry in entries
+        {"rel": "item", "href": f"./{item.id}/{item.id}.json", "type": "application/geo+json"}
+        for item in items
     ]
     return document

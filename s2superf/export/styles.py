@@ -49,14 +49,14 @@ def qml(style: dict[str, Any]) -> bytes:
     return TEMPLATES.get_template("style.qml").render(style=style).encode()
 
 
-def index_ranges(entries: list[StoredItem]) -> dict[str, tuple[float, float]]:
+def index_ranges(items: list[StoredItem]) -> dict[str, tuple[float, float]]:
     """One for each index, which all fields and dates share."""
     spans = defaultdict(list)
-    for entry in entries:
-        for name, index in entry["indices"].items():
+    for item in items:
+        for name, index in item["indices"].items():
             spans[name].append(index["range"])
     return {name: (min(s[0] for s in own), max(s[1] for s in own)) for name, own in spans.items()}
 
 
-def index_stops(entries: list[StoredItem]) -> dict[str, list[tuple[float, str]]]:
-    return {name: index_style(*span)["stops"] for name, span in index_ranges(entries).items()}
+def index_stops(items: list[StoredItem]) -> dict[str, list[tuple[float, str]]]:
+    return {name: index_style(*span)["stops"] for name, span in index_ranges(items).items()}

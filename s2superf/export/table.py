@@ -25,54 +25,54 @@ def spreadsheet(rows: list[dict[str, Any]]) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles accents
 
 
-def table_rows(entries: list[StoredItem]) -> list[dict[str, Any]]:
-    """All with the same columns. `entries` come by field, then date."""
-    indices, rows = dict.fromkeys(name for entry in entries for name in entry["indices"]), []
-    for entry, flags, change in trends(entries):
-        row = {"field": entry["field"], "date": str(entry.date)}
-        row |= {name: entry[name] for name in ("area_ha", "clear_share")}
-        row |= {f"ndvi_{name}": (entry["ndvi"] or {}).get(name) for name in STATISTICS}
-        row |= {"item": entry.id, "time": f"{entry.time:%H:%M:%S}"}
-        row |= {name: entry[name] for name in ("filled_share", "ndvi_share", "haze")}
+def table_rows(items: list[StoredItem]) -> list[dict[str, Any]]:
+    """All with the same columns. `items` come by field, then date."""
+    indices, rows = dict.fromkeys(name for item in items for name in item["indices"]), []
+    for item, flags, change in trends(items):
+        row = {"field": item["field"], "date": str(item.date)}
+        row |= {name: item[name] for name in ("area_ha", "clear_share")}
+        row |= {f"ndvi_{name}": (item["ndvi"] or {}).get(name) for name in STATISTICS}
+        row |= {"item": item.id, "time": f"{item.time:%H:%M:%S}"}
+        row |= {name: item[name] for name in ("filled_share", "ndvi_share", "haze")}
         row |= {"flags": flags, "ndvi_change": change.get("ndvi")}
-        row |= {name: entry[name] for name in ("zones", "patches", "patches_ha")}
+        row |= {name: item[name] for name in ("zones", "patches", "patches_ha")}
         for index in indices:
-            figures = entry["indices"].get(index, {}) | {"change": change.get(index)}
+            figures = item["indices"].get(index, {}) | {"change": change.get(index)}
             row |= {f"{index}_{name}": figures.get(name) for name in OF_INDICES}
         rows.append(row)
     return rows
 
 
-def trends(entries: list[StoredItem]) -> Iterator[tuple[StoredItem, str, dict[str, float]]]:
-    """Each entry, why it deserves a second look, and how each index has moved since its last.
+def trends(items: list[StoredItem]) -> Iterator[tuple[StoredItem, str, dict[str, float]]]:
+    """Each item, why it deserves a second look, and how each index has moved since its last.
 
-    `entries` come by field, then date. Dates are compared only while the outline is the same.
+    `items` come by field, then date. Dates are compared only while the outline is the same.
     """
     before = None
-    for (name, _), run in groupby(entries, lambda entry: (entry["name"], entry["outline"])):
+    for (name, _), run in groupby(items, lambda item: (item["name"], item["outline"])):
         series = list(run)
         last: dict[str, float] = {}
-        spikes = _spikes([entry for entry in series if entry["ndvi"]])
-        for entry in series:
+        spikes = _spikes([item for item in series if item["ndvi"]])
+        for item in series:
             flags = {
-                "haze": (entry["haze"] or 0) > HAZY,
-                "spike": entry.id in spikes,
-                "outline": entry is series[0] and name == before,
+                "haze": (item["haze"] or 0) > HAZY,
+                "spike": item.id in spikes,
+                "outline": item is series[0] and name == before,
             }
-            means = {index: mean for index, mean in entry.means.items() if mean is not None}
+            means = {index: mean for index, mean in item.means.items() if mean is not None}
             change = {index: round(means[index] - last[index], 4) for index in means.keys() & last}
-            yield entry, " ".join(filter(flags.get, flags)), dict(sorted(change.items()))
+            yield item, " ".join(filter(flags.get, flags)), dict(sorted(change.items()))
             last |= means
         before = name
 
 
 def _spikes(series: list[StoredItem]) -> set[str]:
     spikes = set()
-    for before, entry, after in zip(series, series[1:], series[2:], strict=False):
-        near = all(abs(entry.date - e.date).days <= NEIGHBOURLY for e in (before, after))
-        steps = [entry["ndvi"]["mean"] - e["ndvi"]["mean"] for e in (before, after)]
+    for before, item, after in zip(series, series[1:], series[2:], strict=False):
+        near = all(abs(item.date - one.date).days <= NEIGHBOURLY for one in (before, after))
+        steps = [item["ndvi"]["mean"] - one["ndvi"]["mean"] for one in (before, after)]
         if near and (min(steps) > SPIKE or max(steps) < -SPIKE):
-            spikes.add(entry.id)
+            spikes.add(item.id)
     return spikes
 
 

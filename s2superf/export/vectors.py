@@ -21,25 +21,25 @@ COLUMNS = {"zones": ("zone", "area_ha", "ndvi"), "patches": ("area_ha", "ndvi", 
 
 
 def gathered(
-    entries: list[StoredItem], read: Callable[[str], list[Feature]]
+    items: list[StoredItem], read: Callable[[str], list[Feature]]
 ) -> dict[str, list[Feature]]:
-    """By layer. `entries` come by field, then date; a feature stands `until` its field's next."""
-    following = {a.id: str(b.date) for a, b in pairwise(entries) if a["name"] == b["name"]}
+    """By layer. `items` come by field, then date; a feature stands `until` its field's next."""
+    following = {a.id: str(b.date) for a, b in pairwise(items) if a["name"] == b["name"]}
 
-    def dated(entry: StoredItem, geometry: Any, properties: dict[str, Any]) -> dict[str, Any]:
-        own = {"field": entry["field"], "date": str(entry.date), "until": following.get(entry.id)}
+    def dated(item: StoredItem, geometry: Any, properties: dict[str, Any]) -> dict[str, Any]:
+        own = {"field": item["field"], "date": str(item.date), "until": following.get(item.id)}
         own["latest"] = int(own["until"] is None)
         return {"type": "Feature", "geometry": geometry, "properties": properties | own}
 
-    def features(asset: str, entry: StoredItem) -> list[Feature]:
-        found = read(entry.path(asset)) if asset in entry.assets else []
-        return [dated(entry, one["geometry"], one["properties"]) for one in found]
+    def features(asset: str, item: StoredItem) -> list[Feature]:
+        found = read(item.path(asset)) if asset in item.assets else []
+        return [dated(item, one["geometry"], one["properties"]) for one in found]
 
-    rows = zip(entries, table_rows(entries), strict=True)
-    layers = {"fields": [dated(entry, entry.document["geometry"], row) for entry, row in rows]}
+    rows = zip(items, table_rows(items), strict=True)
+    layers = {"fields": [dated(item, item.document["geometry"], row) for item, row in rows]}
     with ThreadPoolExecutor(AT_ONCE) as pool:
         for asset in ("patches", "zones", "filled"):
-            layers[asset] = list(chain.from_iterable(pool.map(partial(features, asset), entries)))
+            layers[asset] = list(chain.from_iterable(pool.map(partial(features, asset), items)))
     return layers
 
 

@@ -33,36 +33,36 @@ Values = Callable[[str], np.ndarray]  # a product's, as `stored_values` gives th
 
 
 def advice_for(
-    entry: StoredItem,
+    item: StoredItem,
     shape: shapely.Geometry,
     filled: list[Feature],
     values: Values,
     settings: ZoneSettings,
 ) -> tuple[list[Feature], list[Feature]]:
     """Zones and patches; none if they are unwanted, or the field too large, narrow or cloudy."""
-    if not settings.zones or entry.grid.width * entry.grid.height > LARGEST:
+    if not settings.zones or item.grid.width * item.grid.height > LARGEST:
         return [], []
-    grid, metre = refined(entry.grid, entry["settings"]["scale"]), entry.grid.transform.a / PIXEL
-    outline = thinned(projected(shape, LONLAT, entry.crs), MOST_VERTICES, metre)
+    grid, metre = refined(item.grid, item["settings"]["scale"]), item.grid.transform.a / PIXEL
+    outline = thinned(projected(shape, LONLAT, item.crs), MOST_VERTICES, metre)
     inner = outline.buffer(-settings.zone_margin * metre, quad_segs=CORNER_STEPS)
     if inner.is_empty:
         return [], []
     burnt = partial(rasterize, out_shape=grid.shape.yx, transform=grid.transform)
     others = [
-        projected(shapely.geometry.shape(one["geometry"]), LONLAT, entry.crs) for one in filled
+        projected(shapely.geometry.shape(one["geometry"]), LONLAT, item.crs) for one in filled
     ]
     own = burnt([(inner, 1), *((part, 0) for part in others if part)]) > 0
-    index, deviation = _ndvi_and_deviation(entry.products, values)
+    index, deviation = _ndvi_and_deviation(item.products, values)
     index = np.where(own, index, np.nan)
     if np.isfinite(index).sum() < max(SHOWN * burnt([inner]).sum(), FEWEST_PIXELS):
         return [], []
-    canopy = Canopy(index, deviation, grid.transform, inner, PIXEL / entry["settings"]["scale"])
+    canopy = Canopy(index, deviation, grid.transform, inner, PIXEL / item["settings"]["scale"])
 
     def described(part: shapely.Geometry, **figures: float) -> Feature:
-        in_degrees = partial(transformed, source=entry.crs, target=LONLAT)
+        in_degrees = partial(transformed, source=item.crs, target=LONLAT)
         part = shapely.transform(part.simplify(TOLERANCE * metre), in_degrees)
         rounded = {name: round(value, 3) for name, value in figures.items()}
-        properties = {"field": entry["field"], "date": str(entry.date), **rounded}
+        properties = {"field": item["field"], "date": str(item.date), **rounded}
         return feature(shapely.set_precision(part, PRECISION), properties)
 
     zones, patches = find_zones(canopy, settings.zones, settings.zone_min_ha), find_patches(canopy)

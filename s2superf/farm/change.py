@@ -46,8 +46,8 @@ def change_between(
         return memory.read(), figures
 
 
-def _own_values(files: Files, entry: StoredItem, index: str) -> np.ndarray:
-    values = stored_values(files, entry, index)[0]
-    if entry["filled_share"]:
-        values[stored_values(files, entry, "quality")[1] != day_number(entry.date)] = np.nan
+def _own_values(files: Files, item: StoredItem, index: str) -> np.ndarray:
+    values = stored_values(files, item, index)[0]
+    if item["filled_share"]:
+        values[stored_values(files, item, "quality")[1] != day_number(item.date)] = np.nan
     return np.asarray(values)

@@ -8,10 +8,10 @@ from s2superf.export.items import StoredItem
 from s2superf.store.files import Files
 
 
-def stored_values(files: Files, entry: StoredItem, product: str) -> np.ndarray:
+def stored_values(files: Files, item: StoredItem, product: str) -> np.ndarray:
     """float32 (band, row, column), with NaN for no data."""
-    if product not in entry.products or not (content := files.read(entry.path(product))):
-        raise UsageError(f"{entry.id} has no {product} raster; make it again with one")
+    if product not in item.products or not (content := files.read(item.path(product))):
+        raise UsageError(f"{item.id} has no {product} raster; make it again with one")
     with MemoryFile(content) as copy, copy.open() as file:
         values = file.read(masked=True, out_dtype="float32").filled(np.nan)
         values *= np.float32(file.scales[0])

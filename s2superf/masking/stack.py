@@ -102,11 +102,14 @@ class Burst:
 
 
 class Piece(NamedTuple):
-    """What one granule holds of a tile."""
+    """What one granule holds of a tile, as arrays that can be stored. All is on the 10 m grid."""
 
-    box: Box
-    granule: Box
-    overpasses: dict[int, Pixels]  # by position in the burst; every band on the 10 m grid
+    boxes: np.ndarray  # its own `Box`, and the granule's
+    places: np.ndarray  # (overpass,) positions in the burst
+    hints: np.ndarray  # (overpass, row, column)
+    read: np.ndarray  # the places whose bands were read
+    counts: np.ndarray  # (one of those, band, row, column)
+    unreadable: np.ndarray  # the ids of the scenes left out
 
 
 def cut_piece(
@@ -120,20 +123,17 @@ def cut_piece(
         step = block_box.shape[0] // len(layer)
         if step == 1:
             return layer[rows, columns]
-        return layer[
-            np.ix_(*(np.arange(part.start, part.stop) // step for part in (rows, columns)))
-        ]
+        return layer[np.ix_(*(np.arange(one.start, one.stop) // step for one in (rows, columns)))]
 
+    own = {places[index]: pixels for index, pixels in block.items() if index in places}
+    read = [place for place in own if own[place].bands]
     return Piece(
-        box,
-        granule,
-        {
-            places[index]: Pixels(
-                cut(pixels.hints), tuple(map(cut, pixels.bands)), pixels.unreadable
-            )
-            for index, pixels in block.items()
-            if index in places
-        },
+        np.array([box, granule]),
+        np.array(list(own)),
+        np.array([cut(pixels.hints) for pixels in own.values()]),
+        np.array(read),
+        np.array([list(map(cut, own[place].bands)) for place in read]),
+        np.array([scene for pixels in own.values() for scene in pixels.unreadable], str),
     )
 
 
@@ -155,21 +155,20 @@ def stack_pieces(
     weight = np.zeros_like(total)
     hints = np.zeros((len(dates), *context.shape), np.uint8)
     for piece in pieces:
-        rows, columns = piece.box.within(context)
-        blend = _granule_weight(piece.box, piece.granule)
-        for index, pixels in piece.overpasses.items():
-            hints[index, rows, columns] = np.maximum(hints[index, rows, columns], pixels.hints)
-            if pixels.bands:
-                values = from_counts(np.stack(pixels.bands))
-                # An impossible value must neither taint its neighbour granule's nor get lost.
-                sound = (values <= IMPOSSIBLE) + np.float32(1e-12) * (values > IMPOSSIBLE)
-                share = blend * (pixels.hints > 0) * sound
-                total[index, :, rows, columns] += share * np.nan_to_num(values)
-                weight[index, :, rows, columns] += share
+        box, granule = (Box(*corners) for corners in piece.boxes.tolist())
+        (rows, columns), blend = box.within(context), _granule_weight(box, granule)
+        own = dict(zip(piece.places.tolist(), piece.hints, strict=True))
+        for index, found in own.items():
+            hints[index, rows, columns] = np.maximum(hints[index, rows, columns], found)
+        for index, counts in zip(piece.read.tolist(), piece.counts, strict=True):
+            values = from_counts(counts)
+            # An impossible value must neither taint its neighbour granule's nor get lost.
+            sound = (values <= IMPOSSIBLE) + np.float32(1e-12) * (values > IMPOSSIBLE)
+            share = blend * (own[index] > 0) * sound
+            total[index, :, rows, columns] += share * np.nan_to_num(values)
+            weight[index, :, rows, columns] += share
     frames = np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
-    left_out = {
-        name for piece in pieces for p in piece.overpasses.values() for name in p.unreadable
-    }
+    left_out = {name for piece in pieces for name in piece.unreadable.tolist()}
     sky, haze = screen(frames, hints, dates, find_clouds, marks)
     return Burst(frames, sky, haze, dates, orbits, context, tuple(sorted(left_out))).over(window)
 

@@ -5,7 +5,7 @@ It stands while those are today's, its files are whole, and no new day would imp
 """
 
 import datetime as dt
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from s2superf.core.errors import NoImageryError, UsageError
@@ -57,30 +57,17 @@ class History:
         items = [item for item in items if request.covers(item.date)]
         self.shown = sorted(item.date for item in items)
         self._refuse_others(items)
-        spoilt = [item for item in self._spoilt() if not item["retired"] or item in items]
-        return bool(items) and all(map(self._stands, items)) and not spoilt
+        wanted = items + [item for item in self.items.values() if not item["retired"]]
+        return (
+            bool(items) and all(map(self._stands, items)) and not any(map(self._is_spoilt, wanted))
+        )
 
     def targets(self, plan: Plan, survey: FieldSurvey) -> list[Target]:
         """What to make after a look: the days to show, and earlier ones that were spoilt."""
         chosen = {plan.times[index].date(): index for index in survey.shown}
-        # A day with an unreadable scene is not recorded, so it counts as new once that is mended.
-        scenes = plan.scenes_of[self.index].items()
-        lost = {
-            plan.times[n].date() for n, own in scenes if survey.unreadable & {s.id for s in own}
-        }
-        self._read = {day: own for day, own in self.inputs.items() if day not in map(str, lost)}
-        self.shown = list(chosen)
+        self.shown, self._read = list(chosen), self._readable(plan, survey.unreadable)
         self._refuse_others(self.items[day] for day in chosen if day in self.items)
-        usable = usable_days(plan.times, survey.coverage)
-        clear = choose_shown(plan.times, survey.coverage, "all")
-        for item in self._spoilt():
-            overpass = usable.get(item.date)
-            if overpass is None or self.request.differences(item):
-                continue
-            if not self._own_day_changed(item) or (
-                overpass in clear and item.date < self.shown[-1]
-            ):
-                chosen.setdefault(item.date, overpass)
+        chosen = self._to_mend(plan, survey) | chosen
         targets = []
         for day, overpass in sorted(chosen.items()):
             old = self.items.get(day)
@@ -106,7 +93,7 @@ class History:
         request = self.request
         if any(moment.among([item.time]) for moment in request.settings.excluded):
             return "excluded"
-        if not request.covers(item.date) or request.differences(item, ("catalog", "collection")):
+        if not request.covers(item.date) or request.differences(item, SceneSettings.model_fields):
             return None if item["retired"] == "removed" else item["retired"]
         if str(item.date) not in self.inputs:
             return "withdrawn"
@@ -130,12 +117,27 @@ class History:
         own = item["inputs"].items()
         return {day: seen[day] if seen.get(day, "").startswith(was) else was for day, was in own}
 
-    def _spoilt(self) -> Iterator[StoredItem]:
-        """Those of today's days whose own scenes have changed, or that could be mended."""
-        for item in self.items.values():
-            if str(item.date) in self.inputs:
-                mendable = self.is_broken(item) and not self.request.differences(item)
-                yield from [item] * (mendable or self._own_day_changed(item))
+    def _readable(self, plan: Plan, unreadable: set[str]) -> Inputs:
+        """A day with an unreadable scene is not recorded, so it is new once that is mended."""
+        scenes = plan.scenes_of[self.index].items()
+        lost = {str(plan.times[n].date()) for n, own in scenes for s in own if s.id in unreadable}
+        return {day: own for day, own in self.inputs.items() if day not in lost}
+
+    def _is_spoilt(self, item: StoredItem) -> bool:
+        """Whether it is of today's days, and could be mended or its own scenes have changed."""
+        mendable = self.is_broken(item) and not self.request.differences(item)
+        return str(item.date) in self.inputs and (mendable or self._own_day_changed(item))
+
+    def _to_mend(self, plan: Plan, survey: FieldSurvey) -> dict[dt.date, int]:
+        """The overpasses of spoilt results. A changed scene must still be fit for the series."""
+        clear = choose_shown(plan.times, survey.coverage, "all")
+        return {
+            day: overpass
+            for day, overpass in usable_days(plan.times, survey.coverage).items()
+            if (item := self.items.get(day)) and self._is_spoilt(item)
+            if not self.request.differences(item)
+            if not self._own_day_changed(item) or (overpass in clear and day < self.shown[-1])
+        }
 
     def _stands(self, item: StoredItem) -> bool:
         then = {day: was for day, was in self.made_from(item).items() if self.request.covers(day)}

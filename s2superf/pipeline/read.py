@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
 from s2superf import __version__
 from s2superf.core.fingerprint import fingerprint
 from s2superf.core.grid import Box
 from s2superf.core.sky import Sky
-from s2superf.masking.stack import Piece, cut_piece
+from s2superf.masking.stack import cut_piece
 from s2superf.pipeline.session import Session
-from s2superf.sources.pixels import IN_FLIGHT, Pixels, open_reader
+from s2superf.sources.pixels import IN_FLIGHT, open_reader
 from s2superf.sources.scenes import Scene, connection_limit
 from s2superf.store.cache import Cache
 from s2superf.store.work import Work
@@ -137,33 +135,4 @@ def read_block(order: ReadOrder, work: Work) -> None:
         )
     for cut in order.cuts:
         box, granule = (one.moved(cut.rows, 0) for one in (order.box, order.granule))
-        _save_piece(work, cut.name, cut_piece(block, box, granule, cut.context, cut.places))
-
-
-def _save_piece(work: Work, name: str, piece: Piece) -> None:
-    own = piece.overpasses
-    unreadable = [(str(place), scene) for place in own for scene in own[place].unreadable]
-    arrays = {
-        "boxes": [piece.box, piece.granule],
-        "places": list(own),
-        "hints": [pixels.hints for pixels in own.values()],
-        "read": [place for place in own if own[place].bands],
-        "counts": [pixels.bands for pixels in own.values() if pixels.bands],
-        "unreadable": unreadable,
-    }
-    work.save(name, {key: np.array(value) for key, value in arrays.items()})
-
-
-def load_piece(work: Work, name: str) -> Piece:
-    arrays = work.load(name)
-    bands = dict(zip(arrays["read"].tolist(), arrays["counts"], strict=True))
-    box, granule = (Box(*corners) for corners in arrays["boxes"].tolist())
-    overpasses = {
-        place: Pixels(
-            hints,
-            tuple(bands.get(place, ())),
-            tuple(scene for own, scene in arrays["unreadable"].tolist() if int(own) == place),
-        )
-        for place, hints in zip(arrays["places"].tolist(), arrays["hints"], strict=True)
-    }
-    return Piece(box, granule, overpasses)
+        work.save(cut.name, cut_piece(block, box, granule, cut.context, cut.places)._asdict())

@@ -29,10 +29,10 @@ def stretch_for(
     ranges = {
         index.name: _range(index.of(dict(zip(bands, samples, strict=True)))) for index in indices
     }
-    for entry in earlier:
-        white = entry["white"]
+    for item in earlier:
+        white = item["white"]
         ranges |= {
-            name: tuple(one["range"]) for name, one in entry["indices"].items() if name in ranges
+            name: tuple(one["range"]) for name, one in item["indices"].items() if name in ranges
         }
     return Stretch(white, ranges)
 

@@ -22,9 +22,9 @@ from s2superf.core.times import as_texts, listed
 from s2superf.masking.dates import FEW_DATES, Coverage, choose_shown, usable_days
 from s2superf.masking.levels import levels_of, true_offsets
 from s2superf.masking.spectra import LAND, NIR
-from s2superf.masking.stack import Burst, stack_pieces
+from s2superf.masking.stack import Burst, Piece, stack_pieces
 from s2superf.pipeline.plan import Job
-from s2superf.pipeline.read import BurstNames, Reading, load_piece, read_tiles
+from s2superf.pipeline.read import BurstNames, Reading, read_tiles
 from s2superf.pipeline.session import Session
 from s2superf.store.cache import Cache
 from s2superf.store.work import Work
@@ -183,7 +183,7 @@ def _burst(tile: TileToMask, reading: Reading, work: Work) -> Burst:
     if work.has(tile.burst):
         return Burst.of(work.load(tile.burst))
     burst = stack_pieces(
-        [load_piece(work, name) for name in tile.pieces],
+        [Piece(**work.load(name)) for name in tile.pieces],
         tile.extent.context,
         tile.extent.window,
         tile.times,

@@ -40,10 +40,9 @@ class Upkeep:
         known = [own for own in waiting if own.last_look]
         if days := {day for own in known for day in own.inputs.keys() - own.last_look["inputs"]}:
             log.info(f"New scenes since the last run: {listed(days)}")
-        if 0 < len(waiting) - len(known) < len(self.histories):
-            log.info(
-                f"New fields: {some([own.field.label for own in waiting if not own.last_look])}"
-            )
+        new = [own.field.label for own in waiting if not own.last_look]
+        if 0 < len(new) < len(self.histories):
+            log.info(f"New fields: {some(new)}")
         if waiting:  # now, or a field that is removed after a run broke off would be nobody's
             notes = {own.field.name: self.output.roster.note(own.field.name) for own in waiting}
             self.output.roster.enter(notes, self.request.settings)
@@ -79,15 +78,15 @@ class Upkeep:
             for item in own.items.values()
             if not item["retired"]
         ]
-        if outdated := [
+        outdated = [
             item for own, item in live if own.needs_advice(item) and not own.is_broken(item)
-        ]:
+        ]
+        if outdated:
             log.info(f"Finding the zones of {len(outdated)} result(s) again, from their rasters")
             advise_again(results, outdated, settings.only(ZoneSettings))
             self.changed = True
-        if lost := [
-            f"{item.id}/{name}" for _, item in live for name in sorted(results.damage(item))
-        ]:
+        lost = [f"{item.id}/{name}" for _, item in live for name in sorted(results.damage(item))]
+        if lost:
             log.warning(
                 f"Missing or changed, and not of the dates that this run can make: {some(lost)}"
             )

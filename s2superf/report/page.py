@@ -22,11 +22,11 @@ MOST_VERTICES = 300  # of a field's outline
 DIGITS = 6  # of a degree
 
 
-def report_page(entries: list[StoredItem], evaluations: list[dict[str, Any]]) -> bytes:
-    """`entries` come by field, then date."""
-    rows = {entry.id: _row(entry, flags, change) for entry, flags, change in trends(entries)}
+def report_page(items: list[StoredItem], evaluations: list[dict[str, Any]]) -> bytes:
+    """`items` come by field, then date."""
+    rows = {item.id: _row(item, flags, change) for item, flags, change in trends(items)}
     verdicts, fields = {found["name"]: found for found in evaluations}, []
-    for name, run in groupby(entries, lambda entry: entry["name"]):
+    for name, run in groupby(items, lambda item: item["name"]):
         own = list(run)
         last = own[-1]
         fields.append(
@@ -39,12 +39,12 @@ def report_page(entries: list[StoredItem], evaluations: list[dict[str, Any]]) ->
                 "marks": "marks" in last.assets and last.path("marks"),
                 # The pictures of earlier releases show only a part of a large area.
                 "width": PIXEL * (last.grid.width if last["has_map"] else last["preview_shape"][1]),
-                "results": [rows[entry.id] for entry in own],
+                "results": [rows[item.id] for item in own],
                 "evaluation": verdicts.pop(name, None),
             }
         )
     indices = {"ndvi": {"title": "NDVI", "stops": RASTERS["ndvi"].style["stops"]}}
-    for name, stops in index_stops(entries).items():
+    for name, stops in index_stops(items).items():
         indices[name] = {"title": name.upper(), "stops": stops}
     styles = {
         "indices": indices,
@@ -59,14 +59,14 @@ def report_page(entries: list[StoredItem], evaluations: list[dict[str, Any]]) ->
         fields=fields,
         styles=styles,
         evaluations=list(verdicts.values()),
-        has_zones=any(entry["zones"] for entry in entries),
+        has_zones=any(item["zones"] for item in items),
         libraries={
             "leaflet.css": _shipped("XStatic-Leaflet", "leaflet/data/leaflet.css"),
             "leaflet.js": _shipped("XStatic-Leaflet", "leaflet/data/leaflet.js"),
             "d3.js": _shipped("XStatic-D3", "d3/data/d3.js"),
         },
-        pixel_sizes=sorted({round(10 / entry["settings"]["scale"], 2) for entry in entries}) or [2],
-        credit=" ".join(sorted({entry["credit"] for entry in entries}))
+        pixel_sizes=sorted({round(10 / item["settings"]["scale"], 2) for item in items}) or [2],
+        credit=" ".join(sorted({item["credit"] for item in items}))
         or "Contains modified Copernicus Sentinel data.",
         layers=LAYERS,
         version=__version__,
@@ -74,21 +74,21 @@ def report_page(entries: list[StoredItem], evaluations: list[dict[str, Any]]) ->
     return page.encode()
 
 
-def _row(entry: StoredItem, flags: str, change: dict[str, float]) -> dict[str, Any]:
+def _row(item: StoredItem, flags: str, change: dict[str, float]) -> dict[str, Any]:
     row = {
-        "id": entry.id,
-        "date": str(entry.date),
-        "values": entry.means,
+        "id": item.id,
+        "date": str(item.date),
+        "values": item.means,
         "changes": change,
-        "own": entry["clear_share"],
-        "weak": entry["patches_ha"],
+        "own": item["clear_share"],
+        "weak": item["patches_ha"],
         "flags": flags,
     }
-    return row if entry["has_map"] else row | {"details": without_sheets(entry)}
+    return row if item["has_map"] else row | {"details": without_sheets(item)}
 
 
-def _outline(entry: StoredItem) -> dict[str, Any]:
-    shape = footprint(entry.shape.simplify(10**-DIGITS), MOST_VERTICES)
+def _outline(item: StoredItem) -> dict[str, Any]:
+    shape = footprint(item.shape.simplify(10**-DIGITS), MOST_VERTICES)
     return dict(shapely.geometry.mapping(shapely.transform(shape, lambda xy: xy.round(DIGITS))))
 
 

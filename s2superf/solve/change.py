@@ -15,7 +15,7 @@ from s2superf.solve.likelihood import Likelihood
 WINDOW = 1.5  # pixels within which the change is one multiple of what it looks like
 
 
-class Change:
+class Growth:
     def __init__(
         self,
         likelihood: Likelihood,

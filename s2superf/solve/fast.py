@@ -12,7 +12,7 @@ from torch import Tensor
 
 from s2superf.solve import align
 from s2superf.solve.calibration import Calibration
-from s2superf.solve.change import Change
+from s2superf.solve.change import Growth
 from s2superf.solve.filters import (
     cropped,
     frequencies,
@@ -97,7 +97,7 @@ def fit_fast(
     step = sensor.stable_step((fusing.sum() / (fusing.amax(0).sum() + 1)).clamp_min(1))
 
     changing = (
-        None if options.still_scene else Change(likelihood, weights, affine[:, :, 0], order, fusing)
+        None if options.still_scene else Growth(likelihood, weights, affine[:, :, 0], order, fusing)
     )
 
     for turn in range(options.passes):

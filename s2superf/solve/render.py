@@ -13,7 +13,7 @@ from s2superf.solve.coarse import dated_cells, observed, sharpen_coarse
 from s2superf.solve.dated import Dated, Timeline
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.decode import shipped_decoder
-from s2superf.solve.decoder.field import Field, rasterised
+from s2superf.solve.decoder.field import Spline, rasterised
 from s2superf.solve.decoder.restraint import not_below_black
 from s2superf.solve.drift import drift
 from s2superf.solve.fast import FastOptions, fit_fast
@@ -122,7 +122,7 @@ class Renderer:
         canvas = rasterised(bands.knots, FACTOR)
         if cells is not None:
             coarse = decoder.coarse_bands(cells, self.recipe.coarse_blur, bands)
-            bands = Field(*map(torch.cat, zip(bands, coarse, strict=True)))
+            bands = Spline(*map(torch.cat, zip(bands, coarse, strict=True)))
         deviation = bands.deviation(scale) if self.recipe.uncertainty else None
         return Rendered(canvas, rasterised(not_below_black(bands.knots), scale), deviation)
 

@@ -16,7 +16,7 @@ from s2superf.solve.decoder.field import (
     DEVIATION_KNOTS,
     KNOTS,
     LEAST_DEVIATION,
-    Field,
+    Spline,
     rasterised,
 )
 from s2superf.solve.decoder.network import Network
@@ -106,7 +106,7 @@ def loss(network: Network, batch: Example) -> tuple[Tensor, Tensor]:
     image_cost = (pooled(errors * errors, SCALE) * emphasis).mean()
 
     # The variance is the easier part, and learns enough from one crop.
-    first, errors = Field(*(part[:1] for part in answer)), errors.detach()[:1]
+    first, errors = Spline(*(part[:1] for part in answer)), errors.detach()[:1]
     fine = _gnll(errors, first.deviation(SCALE), weights[:1])
     coarse = _gnll(to_coarse @ errors @ to_coarse.T, first.deviation(COARSE_SCALE), weights[:1])
     return image_cost + VARIANCE_WEIGHT * (fine + coarse / 4), fine.detach()

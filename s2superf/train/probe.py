@@ -13,7 +13,7 @@ from s2superf.solve.coarse import CELL, dated_cells
 from s2superf.solve.dated import Timeline
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.coarse_clues import coarse_clues
-from s2superf.solve.decoder.field import DEVIATION_KNOTS, Field, knots_of
+from s2superf.solve.decoder.field import DEVIATION_KNOTS, Spline, knots_of
 from s2superf.solve.fast import fit_fast
 from s2superf.solve.filters import shape_of
 from s2superf.solve.fit import Frames
@@ -40,7 +40,7 @@ def probe() -> np.ndarray:
     repeated = torch.tensor(bands.repeat(CELL, 2).repeat(CELL, 3))
     cells = dated_cells(repeated, clear, fit.affine, dated.shares)
     blur = tuple(BANDS[name].blur for name in COARSE)
-    coarse, linear = coarse_clues(cells, blur, Field(knots, spread, 0 * dated.gain))
+    coarse, linear = coarse_clues(cells, blur, Spline(knots, spread, 0 * dated.gain))
     parts = Clues(timeline, fit, calibration).of(dated), knots, coarse[-1], linear
     return torch.cat([_sampled(part, clear.shape[-1]) for part in parts]).numpy()
 

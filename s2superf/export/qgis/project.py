@@ -35,20 +35,20 @@ VECTORS = {
 
 
 def project_files(
-    entries: list[StoredItem], vectors: Collection[str]
+    items: list[StoredItem], vectors: Collection[str]
 ) -> tuple[bytes, dict[str, bytes]]:
-    """The project, and the mosaics that it needs by name. `entries` come by field, then date."""
-    crs = _described(entries[0].crs)
-    area = shapely.box(*shapely.total_bounds([shapely.box(*e.document["bbox"]) for e in entries]))
+    """The project, and the mosaics that it needs by name. `items` come by field, then date."""
+    crs = _described(items[0].crs)
+    area = shapely.box(*shapely.total_bounds([shapely.box(*one.document["bbox"]) for one in items]))
     view = projected(area, LONLAT, crs["wkt"])
     if view.is_empty:  # the fields lie too far apart for one UTM zone
         crs, view = _described("EPSG:4326"), area
     by_date = defaultdict(list)
-    for entry in entries:
-        by_date[entry.date].append(entry)
-    days, white = sorted(by_date, reverse=True), median(entry["white"] for entry in entries)
+    for item in items:
+        by_date[item.date].append(item)
+    days, white = sorted(by_date, reverse=True), median(item["white"] for item in items)
     mosaics: dict[str, bytes] = {}
-    dates, room, ranges = [], MOST_LAYERS - len(vectors) - 2 * len(days), index_ranges(entries)
+    dates, room, ranges = [], MOST_LAYERS - len(vectors) - 2 * len(days), index_ranges(items)
     for day in days:
         layers = list(_layers(by_date[day], white, ranges, mosaics))
         lean = [layer for layer in layers if layer["checked"] or layer["product"] == "ndvi"]
@@ -82,56 +82,54 @@ def _vector(name: str) -> dict[str, Any]:
 
 
 def _layers(
-    entries: list[StoredItem],
+    items: list[StoredItem],
     white: float,
     ranges: dict[str, tuple[float, float]],
     mosaics: dict[str, bytes],
 ) -> Iterator[dict[str, Any]]:
     """Of one date: one for each product, unless its results differ in their grids or bands."""
     alike = defaultdict(list)
-    for entry in entries:
-        for product in entry.products:
-            asset = entry.document["assets"][product]
+    for item in items:
+        for product in item.products:
+            asset = item.document["assets"][product]
             alike[
-                product, fingerprint(entry.crs, asset["proj:transform"][0], asset["raster:bands"])
-            ].append(entry)
+                product, fingerprint(item.crs, asset["proj:transform"][0], asset["raster:bands"])
+            ].append(item)
     # The true-colour file's own curve suits usual ground only.
     products = sorted(
         dict.fromkeys(product for product, _ in alike),
-        key=lambda p: next(e.raster(p).rank for e in entries if p in e.products),
+        key=lambda p: next(one.raster(p).rank for one in items if p in one.products),
     )
     first = "reflectance" if white != USUAL_WHITE and "reflectance" in products else products[0]
     for (product, kind), own in sorted(alike.items(), key=lambda pair: products.index(pair[0][0])):
-        entry, source = own[0], own[0].path(product)
-        bands = entry.document["assets"][product]["raster:bands"]
+        item, source = own[0], own[0].path(product)
+        bands = item.document["assets"][product]["raster:bands"]
         if len(own) > 1:
-            source = f"{LAYERS}/mosaics/{entry.date}_{product}_{kind[:6]}.vrt"
+            source = f"{LAYERS}/mosaics/{item.date}_{product}_{kind[:6]}.vrt"
             mosaics[source] = _mosaic(own, product)
         yield {
-            "id": f"s2superf_{entry.date:%Y%m%d}_{product}_{kind}",
-            "name": f"{entry.raster(product).title}, {entry.date}",
+            "id": f"s2superf_{item.date:%Y%m%d}_{product}_{kind}",
+            "name": f"{item.raster(product).title}, {item.date}",
             "product": product,
             "source": f"./{source}",
             "checked": product == first,
-            "crs": _described(entry.crs),
-            "style": style_of(entry.raster(product), entry["dates"], white, ranges.get(product)),
+            "crs": _described(item.crs),
+            "style": style_of(item.raster(product), item["dates"], white, ranges.get(product)),
             # Of format version 1, whose nodata, 0, QGIS would also find in reflectance 0.0.
             "offset": [(n, band["offset"]) for n, band in enumerate(bands, 1) if band["offset"]],
         }
 
 
-def _mosaic(entries: list[StoredItem], product: str) -> bytes:
-    assets = [entry.document["assets"][product] for entry in entries]
+def _mosaic(items: list[StoredItem], product: str) -> bytes:
+    assets = [item.document["assets"][product] for item in items]
     transform, sources = Affine(*assets[0]["proj:transform"]), []
-    for entry, asset in zip(entries, assets, strict=True):
+    for item, asset in zip(items, assets, strict=True):
         left, top = (round(n) for n in ~transform @ tuple(asset["proj:transform"][2::3]))
         sources.append(
-            Placed(f"../../{entry.path(product)}", Box(0, 0, *asset["proj:shape"]).moved(top, left))
+            Placed(f"../../{item.path(product)}", Box(0, 0, *asset["proj:shape"]).moved(top, left))
         )
     whole = reduce(or_, (source.box for source in sources))
-    grid = GeoBox(
-        whole.shape, transform @ Affine.translation(whole.left, whole.top), entries[0].crs
-    )
+    grid = GeoBox(whole.shape, transform @ Affine.translation(whole.left, whole.top), items[0].crs)
     placed = [Placed(file, box.moved(-whole.top, -whole.left)) for file, box in sources]
     return vrt(grid, assets[0]["raster:bands"], placed, {})
 

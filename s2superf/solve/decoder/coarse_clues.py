@@ -7,13 +7,13 @@ from torch.nn.functional import pixel_unshuffle
 from s2superf.solve.borrowing import lent
 from s2superf.solve.coarse import sharpen_coarse
 from s2superf.solve.decoder.clues import FACTOR, NEAR, local_contrast
-from s2superf.solve.decoder.field import DEVIATION_KNOTS, Field, knots_of, rasterised
+from s2superf.solve.decoder.field import DEVIATION_KNOTS, Spline, knots_of, rasterised
 from s2superf.solve.filters import local_mean, pooled
 
 COARSE_CLUES, COARSE_FINE_CLUES = 16, 12
 
 
-def coarse_clues(cells: Tensor, blur: tuple[float, ...], guide: Field) -> tuple[Tensor, Tensor]:
+def coarse_clues(cells: Tensor, blur: tuple[float, ...], guide: Spline) -> tuple[Tensor, Tensor]:
     """The clues (band, clue, row, column), and the knots of the linear estimate.
 
     `cells` and `blur` are as for `sharpen_coarse`, and `guide` is the decoded 10 m bands.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from s2superf.solve.dated import Dated
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.coarse_clues import coarse_clues
-from s2superf.solve.decoder.field import Field, knots_of
+from s2superf.solve.decoder.field import Spline, knots_of
 from s2superf.solve.decoder.network import coarse_network, fine_network
 from s2superf.solve.decoder.restraint import belief, softened
 from s2superf.solve.decoder.weights import WEIGHTS
@@ -20,16 +20,16 @@ class Decoder(nn.Module):
         super().__init__()
         self.fine, self.coarse = fine_network(), coarse_network()
 
-    def fine_bands(self, clues: Clues, dated: Dated) -> Field:
+    def fine_bands(self, clues: Clues, dated: Dated) -> Spline:
         """Red, green, blue and NIR."""
-        correction = Field(*(part[0] for part in self.fine(clues.of(dated, belief(clues))[None])))
+        correction = Spline(*(part[0] for part in self.fine(clues.of(dated, belief(clues))[None])))
         knots = correction.knots + knots_of(dated.canvas, FACTOR)
         return correction._replace(knots=softened(knots, dated))
 
-    def coarse_bands(self, cells: Tensor, blur: tuple[float, ...], guide: Field) -> Field:
+    def coarse_bands(self, cells: Tensor, blur: tuple[float, ...], guide: Spline) -> Spline:
         """The 20 m bands, as `coarse_clues` takes them."""
         clues, linear = coarse_clues(cells, blur, guide)
-        correction = Field(*(part[:, 0] for part in self.coarse(clues)))
+        correction = Spline(*(part[:, 0] for part in self.coarse(clues)))
         return correction._replace(knots=correction.knots + linear)
 
 

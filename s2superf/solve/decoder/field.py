@@ -17,7 +17,7 @@ FINE_SCALE, COARSE_SCALE = 5, 2  # the scales for which deviations are learnt
 LEAST_DEVIATION = 1e-4  # reflectance
 
 
-class Field(NamedTuple):
+class Spline(NamedTuple):
     """Reflectance, and how far the ground may lie from it. All are (..., band, row, column)."""
 
     knots: Tensor  # `KNOTS` to a pixel

@@ -10,7 +10,7 @@ from torch.nn.functional import conv2d, pad, pixel_shuffle, pixel_unshuffle, sof
 
 from s2superf.solve.decoder.clues import CLUES, CONTRAST, FINE_CLUES
 from s2superf.solve.decoder.coarse_clues import COARSE_CLUES, COARSE_FINE_CLUES
-from s2superf.solve.decoder.field import DEVIATION_KNOTS, KNOTS, Field
+from s2superf.solve.decoder.field import DEVIATION_KNOTS, KNOTS, Spline
 
 FINE_WIDTH, WIDER_WIDTH, COARSE_WIDTH = 64, 96, 32  # channels
 BRANCH_GAIN, EXIT_GAIN = 0.3, 0.02  # of the first weights, so that training starts near no change
@@ -29,7 +29,7 @@ class Convolution(nn.Module):
         return conv2d(features, kernel.to(features.dtype), padding=self.side // 2)
 
 
-class Block(nn.Module):
+class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.first, self.second = (
@@ -47,7 +47,7 @@ class Wider(nn.Module):
     def __init__(self, outer: int, width: int, depth: int) -> None:
         super().__init__()
         self.down = Convolution(4 * outer, width, 1)
-        self.blocks = nn.Sequential(*(Block(width) for _ in range(depth)))
+        self.blocks = nn.Sequential(*(Residual(width) for _ in range(depth)))
         self.up = Convolution(width, 4 * outer, 1, gain=BRANCH_GAIN)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -69,7 +69,7 @@ class Network(nn.Module):
         self.body = nn.Sequential(*body)
         self.exit = Convolution(width, sum(self.parts), gain=EXIT_GAIN)
 
-    def forward(self, clues: Tensor) -> Field:
+    def forward(self, clues: Tensor) -> Spline:
         """The correction to the linear estimate. `clues` is (image, clue, row, column)."""
         features = self.entry(clues.contiguous(memory_format=torch.channels_last))
         output = self.exit(self.body(features)).to(
@@ -77,7 +77,7 @@ class Network(nn.Module):
         )
         correction, spread, coarsening = output.split(self.parts, 1)
         unit = clues[:, CONTRAST, None].float()
-        return Field(
+        return Spline(
             pixel_shuffle(correction, KNOTS),
             pixel_shuffle(unit * softplus(spread / unit - 1), DEVIATION_KNOTS),
             -torch.sigmoid(coarsening / unit),
@@ -86,12 +86,12 @@ class Network(nn.Module):
 
 def fine_network() -> Network:
     """For the four 10 m bands together."""
-    body: list[nn.Module] = [Block(FINE_WIDTH) for _ in range(2)]
-    body += [Wider(FINE_WIDTH, WIDER_WIDTH, 3), *(Block(FINE_WIDTH) for _ in range(3))]
+    body: list[nn.Module] = [Residual(FINE_WIDTH) for _ in range(2)]
+    body += [Wider(FINE_WIDTH, WIDER_WIDTH, 3), *(Residual(FINE_WIDTH) for _ in range(3))]
     return Network(CLUES, FINE_CLUES, 4, FINE_WIDTH, body)
 
 
 def coarse_network() -> Network:
     """For any one 20 m band."""
-    body: list[nn.Module] = [Block(COARSE_WIDTH) for _ in range(2)]
+    body: list[nn.Module] = [Residual(COARSE_WIDTH) for _ in range(2)]
     return Network(COARSE_CLUES, COARSE_FINE_CLUES, 1, COARSE_WIDTH, body)

@@ -5,7 +5,7 @@ from qgis.core import QgsApplication, QgsProcessingProvider
 from .algorithm import Sharpen
 
 
-class Provider(QgsProcessingProvider):
+class Toolbox(QgsProcessingProvider):
     def id(self) -> str:
         return "s2superf"
 
@@ -18,7 +18,7 @@ class Provider(QgsProcessingProvider):
 
 class Plugin:
     def initProcessing(self) -> None:
-        self.provider = Provider()
+        self.provider = Toolbox()
         QgsApplication.processingRegistry().addProvider(self.provider)
 
     def initGui(self) -> None:
