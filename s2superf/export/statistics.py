@@ -22,12 +22,12 @@ class Spread:
     """The distribution of an index."""
 
     def __init__(self) -> None:
-        self.histogram, self.powers = np.zeros(round(2 * REACH / STEP) + 1, int), np.zeros(2)
+        self.histogram, self.powers = np.zeros(1, int), np.zeros(2)  # small, while it is empty
 
     def add(self, values: np.ndarray) -> None:
         values = values[np.isfinite(values)]
         steps = np.rint((np.arcsinh(values).clip(-REACH, REACH) + REACH) / STEP).astype(np.intp)
-        self.histogram += np.bincount(steps, minlength=len(self.histogram))
+        self.histogram = self.histogram + np.bincount(steps, minlength=round(2 * REACH / STEP) + 1)
         self.powers += values.sum(dtype=float), np.square(values, dtype=float).sum()
 
     def figures(self) -> dict[str, float | None]:
@@ -51,7 +51,7 @@ class Statistics:
         """Take in those of another part."""
         self.filled += other.filled
         for name, spread in other.spreads.items():
-            self.spreads[name].histogram += spread.histogram
+            self.spreads[name].histogram = self.spreads[name].histogram + spread.histogram
             self.spreads[name].powers += spread.powers
         for name, amount in other.sums.items():
             self.sums[name] += amount
