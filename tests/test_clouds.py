@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from s2superf.core.errors import NoImageryError
 from s2superf.core.sky import Hint, Sky, shows_ground
 from s2superf.masking.dates import Coverage, by_nearness, choose_shown, usable_days
 from s2superf.masking.screening import screen
@@ -252,17 +251,17 @@ def coverage(clear_pixels, of):
     [
         ([100, 20, 100, 99, 60], None, [3]),
         ([100, 20, 100, 99, 60], "all", [0, 2, 3]),
-        ([100, 20, 100, 99, 0], dt.date(2025, 6, 15), [4]),
+        ([100, 20, 100, 99, 0], dt.date(2025, 6, 15), [3]),
+        ([100, 20, 100, 99, 30], dt.date(2025, 6, 15), [4]),
         ([100, 20, 100, 99, 60], dt.date(2025, 6, 6), [2]),
         ([30, 70, 20, 50, 40], None, [1]),
     ],
 )
 def test_the_date_shown(clear_pixels, wanted, shown):
-    assert choose_shown(TIMES, coverage(clear_pixels, 100), wanted, "") == shown
+    assert choose_shown(TIMES, coverage(clear_pixels, 100), wanted) == shown
 
 
 def test_two_overpasses_of_one_day_count_as_one_date():
     assert len(usable_days(TIMES, coverage([9, 9, 9, 0, 0], 9))) == 2
-    with pytest.raises(NoImageryError, match="none of the 4"):
-        choose_shown(TIMES, coverage([0] * 5, 9), None, "")
+    assert choose_shown(TIMES, coverage([0] * 5, 9), None) == []
     assert by_nearness(TIMES, 3) == [3, 2, 1, 4, 0]

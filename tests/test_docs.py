@@ -91,7 +91,8 @@ def test_links_lead_somewhere():
 
 def test_imports_run_one_way():
     """Between packages as the manual lists them, and without a cycle between modules."""
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/architecture.md").read_text(), re.MULTILINE)
+    packages = (ROOT / "docs/architecture.md").read_text().partition("## A run")[0]
+    rows = re.findall(r"^\| (`.*?) \|", packages, re.MULTILINE)
     level = {name: number for number, row in enumerate(rows) for name in re.findall(r"\w+", row)}
     modules = {}
     for path in (ROOT / "s2superf").rglob("[!_]*.py"):

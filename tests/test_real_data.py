@@ -68,10 +68,8 @@ def test_s2cloudless_tells_rengos_clear_date_from_its_cloudy_one(run):
         if date["mask"] == "s2cloudless"
     }
     assert list(masked) == ["07-06", "07-16"] and masked["07-06"] > 0.95 and masked["07-16"] < 0.5
-    filled = pixels(item.assets["quality"])[1, 2::5, 2::5] != day_number(item.date)
-    cloud = values(item.assets["original"])[2] > 0.15
-    assert filled[cloud].mean() > 0.97  # the rest is roofs and the river's gravel
-    assert cloud.any() and np.median(reflectance(item)[2, 2::5, 2::5][cloud]) < 0.08
+    assert str(item.date) == "2025-07-21"  # the nearest date that sees the ground
+    assert (pixels(item.assets["quality"])[1, 2::5, 2::5] == day_number(item.date)).mean() > 0.9
 
 
 def test_narrabeen_has_an_offset_two_orbits_and_no_mask(run):
