@@ -11,7 +11,7 @@ from PIL import Image
 
 import s2superf
 from s2superf.photos.files import Photo, from_linear, to_linear
-from s2superf.photos.registration import pose_of, pyramid
+from s2superf.photos.registration import laid_on, pyramid
 from s2superf.simulate.camera import Hand, simulate_burst
 
 SCALE, SIDE = 4, 512
@@ -48,7 +48,7 @@ def gains(truth: np.ndarray, count: int, hand: Hand, **settings: object) -> tupl
     for photo, image in zip(photos[1:], enlarged[1:], strict=True):
         warp = (
             np.linalg.inv(to_small)
-            @ pose_of(photo, photos[0], pyramid(photos[0])).homography
+            @ laid_on(photos[0], pyramid(photos[0]), photo)[1].homography
             @ to_small
         )
         flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP

@@ -4,6 +4,7 @@ import sys
 
 import cv2
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 from support import ROOT, cli
@@ -68,6 +69,45 @@ def test_exif_rotation_is_honoured(frames, tmp_path, suffix):
         **{"quality": 100} if suffix == "jpg" else {},
     )
     assert np.abs(sharp(paths, scale=2) - upright.astype(float)).mean() <= 3 * (suffix == "jpg")
+
+
+def test_frames_fit_together_whatever_their_tags_say(frames, tmp_path):
+    upright = sharp(saved(tmp_path, frames), scale=2)
+    turned = [np.rot90(frame, turns) for turns, frame in enumerate(frames)]
+    assert np.array_equal(sharp(saved(tmp_path, turned), scale=2), upright)
+
+
+@pytest.mark.parametrize("exposures", [(1, 2, 4, 4), (3, 1, 3, 2)])
+def test_a_bracketed_burst_keeps_its_highlights(truth, tmp_path, exposures):
+    scene = to_linear(truth) / 2
+    scene[:96] += 0.35  # a sky, which the longer exposures burn out
+    lights = simulate_burst(scene, 4, 4, 1, Hand(passer_by=False))
+    even = [from_linear(light * exposures[0]) for light in lights]
+    bracketed = [from_linear(light * own) for light, own in zip(lights, exposures, strict=True)]
+    true = 255 * from_linear(scene * exposures[0])
+    plain, found = (sharp(saved(tmp_path, one)) - true for one in (even, bracketed))
+    assert np.abs(found[8:80].mean((0, 1))).max() < 2
+    assert found.std() < 1.15 * plain.std()
+    assert found[8:80].mean((1, 2)).std() < 0.6  # ripples, in levels of 255
+
+
+def test_heic_is_read_and_its_twin_and_raw_files_are_passed_over(frames, tmp_path):
+    pillow_heif.register_heif_opener()
+    wanted = sharp(saved(tmp_path, frames), scale=2).astype(float)
+    (folder := tmp_path / "phone").mkdir()
+    (folder / "0.DNG").write_bytes(b"II*")
+    with pytest.raises(s2superf.UsageError, match=r"0\.DNG is a raw file"):
+        s2superf.superresolve_photos([folder, folder], output=tmp_path / "a.png")
+    saved(folder, frames, "jpg")
+    saved(folder, frames, "HEIC", quality=-1, chroma=444)
+    result = s2superf.superresolve_photos(folder, scale=2, output=tmp_path / "a.png")
+    assert result.used == [f"{number}.HEIC" for number in range(4)]
+    assert np.abs(np.asarray(Image.open(result.output)) - wanted).mean() < 1
+
+
+def test_a_thumbnail_is_never_sharpened_whatever_its_file_is_called(frames, tmp_path):
+    with pytest.raises(s2superf.UsageError, match="raw file"):
+        sharp(saved(tmp_path, frames, "tif", tiffinfo={254: 1}))
 
 
 def test_sixteen_bits_stay_and_light_is_averaged_linearly(tmp_path):

@@ -4,6 +4,7 @@ import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,7 +20,7 @@ from s2superf.engine.machine import visible_gpus
 from s2superf.engine.start import in_this_process
 from s2superf.export.stitch import blended
 from s2superf.photos.files import FORMATS, Photo, encoded, from_linear, read_photos, to_linear
-from s2superf.photos.registration import STILL, Pose, pose_of, pyramid
+from s2superf.photos.registration import STILL, Pose, laid_on, pyramid
 from s2superf.photos.softness import lens_blur
 from s2superf.photos.windows import window_of
 from s2superf.solve.fit import Frames
@@ -63,20 +64,20 @@ def superresolve_photos(
     photos = read_photos(paths, settings.scale)
     reference = pyramid(photos[0])
     with ThreadPoolExecutor(4) as pool:
-        found = [STILL, *pool.map(lambda photo: pose_of(photo, photos[0], reference), photos[1:])]
-    left_out = [photo.name for photo, pose in zip(photos, found, strict=True) if pose is None]
+        found = [(photos[0], STILL), *pool.map(partial(laid_on, photos[0], reference), photos[1:])]
+    left_out = [photo.name for photo, laid in zip(photos, found, strict=True) if laid is None]
     if len(left_out) == len(photos) - 1:
         raise UsageError(f"no other photo could be aligned with {photos[0].name}; use one burst")
     if left_out:
         log.warning(
             f"Left out, since they could not be aligned with the first: {', '.join(left_out)}"
         )
-    photos = [photo for photo, pose in zip(photos, found, strict=True) if pose]
+    photos, poses = map(list, zip(*filter(None, found), strict=True))
     rows, columns = photos[0].pixels.shape[:2]
     log.info(f"Photos: {len(photos)} of {columns} x {rows} pixels, aligned on {photos[0].name}")
 
     store = LocalStore(str(output.parent))
-    pixels = _solved(photos, list(filter(None, found)), settings, Work(store, ""), progress)
+    pixels = _solved(photos, poses, settings, Work(store, ""), progress)
     store.write(output.name, encoded(replace(photos[0], pixels=pixels), output.suffix))
     names = [photo.name for photo in photos]
     return BurstResult(
