@@ -119,7 +119,7 @@ def test_task_data_with_holes_zones_and_a_second_file(tmp_path):
         points = "".join(f'<PNT A="2" C="{y}" D="{x}"/>' for x, y in shape.exterior.coords[:-1])
         return f'<LSG A="{kind}">{points}</LSG>'
 
-    rings = line(1, SQUARE) + "".join(line(2, hole) for hole in HOLES)
+    rings = f'{line(1, SQUARE)}{line(2, HOLES[0])}</PLN><PLN A="6">{line(1, HOLES[1])}'
     field = (
         f'<PFD A="PFD1" C="Wiese"><PLN A="1">{rings}</PLN><PLN A="2">{line(1, NEXT)}</PLN></PFD>'
     )
@@ -158,10 +158,58 @@ def test_a_zip_with_folders_notes_and_several_layers(tmp_path):
     members = {"a/gates.geojson": text(SQUARE.centroid), "a/info.json": "{}", "b.shp.xml": "<a/>"}
     members["a/2024/fields.geojson"] = text(SQUARE)
     assert_is(fields(zipped(tmp_path / "one.zip", members)))
-    path = zipped(tmp_path / "two.zip", members | {"a\\2025\\fields.geojson": text(NEXT)})
+    path = zipped(tmp_path / "two.zip", members | {"a\\2025\\fields.geojson": text(HOLED)})
     with pytest.raises(UsageError, match=r"a/2024/fields\.geojson, a/2025/fields\.geojson"):
         fields(path)
-    assert_is(fields(path, layer="a/2025/fields.geojson"), NEXT)
+    assert_is(fields(path, layer="a/2025/fields.geojson"), HOLED)
+
+
+@pytest.mark.parametrize("packing", ["flat", "folders", "zips"])
+def test_a_file_per_field_is_the_farm(tmp_path, packing):
+    members, farm = {}, table(["007", None, "x"])
+    for number, (name, crs) in enumerate({"North": 4326, "Mill": 32633, "Süd": 3035}.items()):
+        stem = "boundary" if packing != "flat" else name
+        (tmp_path / name).mkdir()
+        farm[number : number + 1].to_crs(crs).to_file(tmp_path / name / f"{stem}.shp")
+        own = {file.name: file.read_bytes() for file in (tmp_path / name).iterdir()}
+        if packing == "zips":
+            own = {f"{name}.zip": zipped(tmp_path / "own.zip", own).read_bytes()}
+        members |= {f"{name}/" * (packing == "folders") + key: own[key] for key in own}
+    path = zipped(tmp_path / "farm.zip", members)
+    found = {field.label: field for field in fields(path)}
+    assert set(found) == {"North", "Mill", "Süd"}
+    assert_is([found["North"]])
+    assert_is([found["Mill"]], farm.geometry[1])
+    assert set(labels(path)) == {"007", "Mill", "x"}
+    assert labels(path, where="file = 'North'") == ["007"]
+
+
+def test_unlike_layers_are_no_farm_and_a_zip_beside_its_content_is_no_second_one(tmp_path):
+    table(["a", "b"]).to_file(tmp_path / "fields.geojson")
+    zipped(tmp_path / "fields.zip", {"fields.geojson": (tmp_path / "fields.geojson").read_bytes()})
+    assert labels(tmp_path) == ["a", "b"]
+    table(list("abcd"), depth=1)[2:].to_file(tmp_path / "lakes.geojson")
+    with pytest.raises(UsageError, match="--layer"):
+        labels(tmp_path)
+
+
+@pytest.mark.parametrize("column", ["ID", "id", "Name", "visibility"])
+@pytest.mark.parametrize("typed", [False, True])
+def test_a_kmls_data_column_keeps_its_values_whatever_its_name(tmp_path, column, typed):
+    ring = " ".join(f"{x},{y}" for x, y in SQUARE.exterior.coords)
+    data = f'<Data name="{column}"><value>007</value></Data>'
+    schema = f'<Schema name="s" id="s"><SimpleField name="{column}" type="int"/></Schema>'
+    if typed:
+        data = (
+            f'<SchemaData schemaUrl="#s"><SimpleData name="{column}">007</SimpleData></SchemaData>'
+        )
+    (tmp_path / "a.kml").write_text(
+        f'<kml xmlns="http://www.opengis.net/kml/2.2"><Document>{schema * typed}<Placemark>'
+        f"<name>Wiese</name><ExtendedData>{data}</ExtendedData><Polygon><outerBoundaryIs>"
+        f"<LinearRing><coordinates>{ring}</coordinates></LinearRing></outerBoundaryIs></Polygon>"
+        "</Placemark></Document></kml>"
+    )
+    assert [field.label for field in fields(tmp_path / "a.kml", id_field=column)] == ["007"]
 
 
 def test_archives_past_the_limits_are_refused(tmp_path, monkeypatch):
@@ -171,6 +219,14 @@ def test_archives_past_the_limits_are_refused(tmp_path, monkeypatch):
         fields(zipped(tmp_path / "a.zip", {"a.geojson": " " * 2_000_000}))
     with pytest.raises(UsageError, match="over 3 files"):
         fields(zipped(tmp_path / "b.zip", dict.fromkeys("abcd", "")))
+    inner = zipped(tmp_path / "c.zip", {"a.geojson": " " * 600_000}).read_bytes()
+    monkeypatch.setattr(files, "MAX_MEMBERS", 30)
+    monkeypatch.setattr(files, "MAX_DEPTH", 2)
+    twice = zipped(tmp_path / "d.zip", {"a.zip": inner, "b.zip": inner})
+    with pytest.raises(UsageError, match="unpacks to over"):
+        fields(twice)
+    with pytest.raises(UsageError, match="over 2 deep"):
+        fields(zipped(tmp_path / "e.zip", {"d.zip": twice.read_bytes()}))
     table(["x" * 2_000_000]).to_parquet(tmp_path / "a.parquet")
     with pytest.raises(UsageError, match="unpacks to over"):
         fields(tmp_path / "a.parquet")

@@ -4,6 +4,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from s2superf.aoi.features import Features, Undecodable
+from s2superf.aoi.features import Features, Undecodable, spelled
 
 Readers = list[tuple[str, Callable[[], Features]]]
 BYTES_AS_TEXT = "ISO-8859-1"
+OWN_COLUMN = "data_"  # keeps a KML's data apart from the columns that GDAL gives every placemark
 GPX_LINES = ("tracks", "routes")
 
 
@@ -37,7 +39,9 @@ def layers_of(file: Path, scratch: Path, encoding: str | None) -> Readers:
         return [
             (
                 name if own == file.stem else own,
-                partial(_with_text_fields, read_layer, file, number),
+                partial(
+                    _with_text_fields, _read_kml if suffix == ".kml" else read_layer, file, number
+                ),
             )
             for number, (own, kind) in enumerate(layers)
             if kind
@@ -113,6 +117,20 @@ def _with_text_fields(call: Callable[..., Any], *arguments: Any) -> Any:
         pyogrio.set_gdal_config_options(before)
 
 
+def _read_kml(file: Path, layer: int) -> Features:
+    """A data column comes before its namesake among those of GDAL, such as ID or Name."""
+    features = read_layer(file, layer)
+    own = {c: c.removeprefix(OWN_COLUMN) for c in features.columns if c.startswith(OWN_COLUMN)}
+    namesakes = {name.casefold(): name for name in own.values()}
+
+    def merged(row: dict[str, Any]) -> dict[str, Any]:
+        values = dict.fromkeys(own.values())
+        values |= {namesakes.get(c.casefold(), c): v for c, v in row.items() if c not in own}
+        return values | {name: row[c] for c, name in own.items() if spelled(row[c])}
+
+    return replace(features, attributes=list(map(merged, features.attributes)))
+
+
 def _mended_kml(text: bytes) -> bytes:
     """Without pictures and links, with each hole in a boundary of its own, and ids as text."""
     others = rb"<((?:\w+:)?(?:GroundOverlay|PhotoOverlay|ScreenOverlay|NetworkLink))\b[^<>]*"
@@ -124,6 +142,8 @@ def _mended_kml(text: bytes) -> bytes:
 
     boundary = rb"<((?:\w+:)?innerBoundaryIs)\b.*?(?:</\1\s*>|\Z)"
     text = re.sub(boundary, separated, text, flags=re.DOTALL)
+    column = rb"(<(?:\w+:)?(?:Data|SimpleData|SimpleField)\b[^<>]*\bname\s*=\s*['\"])"
+    text = re.sub(column, rb"\1" + OWN_COLUMN.encode(), text)
     return re.sub(rb"(<(?:\w+:)?SimpleField\b[^<>]*\btype=)(['\"])\w+\2", rb'\1"string"', text)
 
 

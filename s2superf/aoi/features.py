@@ -21,6 +21,7 @@ class Features:
     attributes: list[dict[str, Any]]
     crs: str | None  # None where the source states none
     degrees_by_default: bool = False  # whether no CRS means longitude and latitude
+    files: list[str] | None = None  # the name of each one's file, where each field has its own
 
     @property
     def columns(self) -> list[str]:

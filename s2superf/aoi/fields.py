@@ -1,6 +1,8 @@
 """The fields of a job: each becomes one result."""
 
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import shapely
@@ -50,23 +52,31 @@ def load_fields(request: AreaSettings) -> tuple[list[Field], list[Unusable]]:
     if shapely.get_num_coordinates(shapes).sum() > MAX_VERTICES:
         raise UsageError(f"the AOI has over {MAX_VERTICES:,} vertices; simplify it")
     crs = _crs(features, request.aoi_crs)
-    if request.id_field is None:
-        candidates = _split_if_far_apart(
-            spelled(request.title), area_of(shapes, crs, request.buffer)
-        )
-    else:
+    files = features.files and [features.files[n] for n in chosen]
+    candidates: list[tuple[str, list[shapely.Geometry | None]]]
+    if request.id_field:
         column = _column(features, request.id_field)
-        labels = (spelled(features.attributes[n].get(column)) or f"feature-{n + 1}" for n in chosen)
-        candidates = list(zip(labels, shapes, strict=True))
+        ids = (spelled(features.attributes[n].get(column)) for n in chosen)
+        stand_ins = files or (f"feature-{n + 1}" for n in chosen)
+        candidates = [(a or b, [shape]) for a, b, shape in zip(ids, stand_ins, shapes, strict=True)]
+    elif files:
+        prefix = f"{request.name}-" if request.name else ""
+        runs = groupby(zip(files, shapes, strict=True), itemgetter(0))
+        candidates = [(prefix + file, [shape for _, shape in run]) for file, run in runs]
+    else:
+        whole = area_of(shapes, crs, request.buffer)
+        candidates = [(a, [b]) for a, b in _split_if_far_apart(spelled(request.title), whole)]
     if len(candidates) > MAX_FIELDS:
         raise UsageError(f"the AOI has over {MAX_FIELDS:,} fields; split the file")
 
     names = distinct_names([full_label(label, request) for label, _ in candidates])
     fields: list[Field] = []
     unusable: list[Unusable] = []
-    for name, (label, shape) in zip(names, candidates, strict=True):
+    for name, (label, own) in zip(names, candidates, strict=True):
         try:
-            area = _compact(area_of([shape], crs, request.buffer) if request.id_field else shape)
+            area = _compact(
+                area_of(own, crs, request.buffer) if request.id_field or files else own[0]
+            )
             fields.append(Field(label, name, area, fingerprint(area)))
         except UsageError as error:
             unusable.append(Unusable(label, name, error))

@@ -5,6 +5,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from xml.etree.ElementTree import ParseError
 import shapely
 
 from s2superf.aoi import drivers
+from s2superf.aoi.farms import farm_of
 from s2superf.aoi.features import Features
 from s2superf.aoi.geojson import read_json
 from s2superf.aoi.isoxml import read_task_data
@@ -24,6 +26,7 @@ from s2superf.store.local import temporary_folder
 MAX_BYTES = 500_000_000
 MAX_MEMBERS = 10_000  # of an archive or a folder
 MAX_LAYERS = 1000
+MAX_DEPTH = 3  # of archives within archives
 FORMATS = (
     *(".geojson", ".json", ".gpkg", ".shp", ".kml", ".gml", ".xml", ".gpx"),
     *(".fgb", ".parquet", ".geoparquet", ".gdb"),
@@ -35,7 +38,7 @@ FAILURES = (OSError, ValueError, RuntimeError, EOFError, ParseError, zipfile.Bad
 
 class Layer(NamedTuple):
     name: str
-    file: Path
+    file: Path  # from what the user gave, and through its archives
     read: Callable[[], Features]
 
 
@@ -56,12 +59,13 @@ def read_features(
             warnings.catch_warnings(action="ignore"),
             temporary_folder() as scratch,
         ):
-            root = _unpacked(path, scratch / "unpacked") if suffix in ARCHIVES else path
-            files = _files_in(root) if root.is_dir() and suffix != ".gdb" else [root]
+            found = _Unpacking(path.name, scratch).files_of(path)
             layers = [
-                found for file in files for found in _layers(file, file != path, scratch, encoding)
+                Layer(name, shown, read)
+                for shown, file in found.items()
+                for name, read in _layers(file, file != path, scratch, encoding)
             ]
-            return _chosen(_distinct(layers, root), layer, path.name)
+            return _chosen(_distinct(layers), layer, path.name)
     except FAILURES as error:
         reason = str(error).replace(f"{path.parent}/", "").partition("; It might help")[0]
         raise UsageError(
@@ -69,18 +73,51 @@ def read_features(
         ) from None
 
 
-def _unpacked(archive: Path, folder: Path) -> Path:
-    with zipfile.ZipFile(archive) as packed:
-        found = members(packed, MAX_MEMBERS)
-        if sum(member.file_size for member in found.values()) > MAX_BYTES:
-            raise UsageError(
-                f"{archive.name} unpacks to over the limit of {MAX_BYTES // 10**6} MB; simplify it"
-            )
-        folder.mkdir()
-        for path, member in found.items():
-            member.filename = str(path)
-            packed.extract(member, folder)
-    return folder
+@dataclass
+class _Unpacking:
+    """The limits hold for all archives together."""
+
+    name: str
+    scratch: Path
+    archives: int = 0
+    size: int = 0
+    members: int = 0
+
+    def files_of(self, path: Path, shown: Path = Path(), depth: int = 0) -> dict[Path, Path]:
+        """Where each vector file lies, by its path as the user knows it."""
+        if path.suffix.lower() in ARCHIVES and path.is_file():
+            if depth >= MAX_DEPTH:
+                raise UsageError(f"{self.name} has zips over {MAX_DEPTH} deep; unpack it")
+            path, depth = self._unpacked(path), depth + 1
+        elif not path.is_dir() or path.suffix.lower() == ".gdb":
+            return {Path(path.name): path}
+        files = {shown / file.relative_to(path): file for file in _files_in(path)}
+        archives = {name: file for name, file in files.items() if name.suffix.lower() in ARCHIVES}
+        found = {name: file for name, file in files.items() if name not in archives}
+        # An archive that lies beside what was unpacked from it is no second farm.
+        unpacked = {part.casefold() for name in found for part in (name.stem, *name.parts)}
+        for name, file in archives.items():
+            if name.stem.casefold() not in unpacked and file.is_file():
+                found |= self.files_of(file, name.with_suffix(""), depth)
+        return found
+
+    def _unpacked(self, archive: Path) -> Path:
+        self.archives += 1
+        folder = self.scratch / str(self.archives) / "unpacked"
+        with zipfile.ZipFile(archive) as packed:
+            found = members(packed, MAX_MEMBERS)
+            self.size += sum(member.file_size for member in found.values())
+            self.members += len(found)
+            if self.size > MAX_BYTES or self.members > MAX_MEMBERS:
+                raise UsageError(
+                    f"{self.name} unpacks to over the limit of {MAX_BYTES // 10**6} MB or "
+                    f"{MAX_MEMBERS:,} files; simplify it, or name the area's file"
+                )
+            folder.mkdir(parents=True)
+            for path, member in found.items():
+                member.filename = str(path)
+                packed.extract(member, folder)
+        return folder
 
 
 def _files_in(folder: Path) -> list[Path]:
@@ -90,12 +127,12 @@ def _files_in(folder: Path) -> list[Path]:
             raise UsageError(
                 f"{folder.name} holds over {MAX_MEMBERS:,} files; name the area's file"
             )
-        if file.suffix.lower() in FORMATS and is_visible(file.relative_to(folder)):
+        if file.suffix.lower() in FORMATS + ARCHIVES and is_visible(file.relative_to(folder)):
             found.append(file)
     return sorted(found)
 
 
-def _layers(file: Path, among_others: bool, scratch: Path, encoding: str | None) -> list[Layer]:
+def _layers(file: Path, among_others: bool, scratch: Path, encoding: str | None) -> drivers.Readers:
     """JSON and XML files that lie `among_others` are often only metadata, and then have none."""
     suffix = file.suffix.lower()
     parts = file.iterdir() if file.is_dir() else [file, file.with_suffix(".dbf")]
@@ -108,29 +145,29 @@ def _layers(file: Path, among_others: bool, scratch: Path, encoding: str | None)
             and not re.search(rb'"(coordinates|rings)"', file.read_bytes())
         ):
             return []
-        return [Layer(file.stem, file, partial(read_json, file, scratch))]
+        return [(file.stem, partial(read_json, file, scratch))]
     if suffix in (".parquet", ".geoparquet"):
-        return [Layer(file.stem, file, partial(drivers.read_parquet, file, MAX_BYTES))]
+        return [(file.stem, partial(drivers.read_parquet, file, MAX_BYTES))]
     if suffix in (".xml", ".gml"):
         with file.open("rb") as content:
             start = content.read(1 << 16).replace(b"\0", b"")
         if b"<ISO11783_TaskData" in start:
-            return [Layer(file.parent.name, file, partial(read_task_data, file))]
+            return [(file.parent.name, partial(read_task_data, file))]
         if b"opengis.net/gml" not in start or re.search(rb"<(\w+:)?MD_Metadata", start[:500]):
             if among_others:
                 return []
             raise ValueError("it is neither GML nor ISOXML task data")
-    return [Layer(name, file, read) for name, read in drivers.layers_of(file, scratch, encoding)]
+    return drivers.layers_of(file, scratch, encoding)
 
 
-def _distinct(layers: list[Layer], root: Path) -> list[Layer]:
+def _distinct(layers: list[Layer]) -> list[Layer]:
     """Layers of one name in several folders go by their paths."""
     if len(layers) > MAX_LAYERS:
         raise ValueError(f"it has over {MAX_LAYERS:,} layers")
     files = {layer.name: {one.file for one in layers if one.name == layer.name} for layer in layers}
 
     def full_name(layer: Layer) -> str:
-        path = layer.file.relative_to(root).as_posix()
+        path = layer.file.as_posix()
         return path if layer.name == layer.file.stem else f"{path}/{layer.name}"
 
     return [
@@ -149,22 +186,25 @@ def _chosen(layers: list[Layer], wanted: str | None, name: str) -> Features:
     if not layers:
         raise UsageError(f"{name} holds no shapes; export the area again")
     parts = [(layer, layer.read()) for layer in layers]
+    if len(parts) == 1:
+        return parts[0][1]
     # A KML's folders and a GPX's tracks and routes come as layers, but are one drawing.
-    if len(parts) > 1 and {layer.file.suffix.lower() for layer in layers} not in (
-        {".kml"},
-        {".gpx"},
-    ):
+    drawn = {layer.file.suffix.lower() for layer in layers} in ({".kml"}, {".gpx"})
+    if not drawn:
         most = max(_dimensions(features) for _, features in parts)
         parts = [part for part in parts if _dimensions(part[1]) == most]
-        if len(parts) > 1:
-            choices = ", ".join(layer.name for layer, _ in parts)
-            raise UsageError(f"{name} has several layers; choose one with --layer: {choices}")
-    return Features(
-        [geometry for _, part in parts for geometry in part.geometries],
-        [row for _, part in parts for row in part.attributes],
-        parts[0][1].crs,
-        parts[0][1].degrees_by_default,
-    )
+    if drawn or len(parts) == 1:
+        return Features(
+            [geometry for _, part in parts for geometry in part.geometries],
+            [row for _, part in parts for row in part.attributes],
+            parts[0][1].crs,
+            parts[0][1].degrees_by_default,
+        )
+    by_file = {layer.file: features for layer, features in parts}
+    if len(by_file) == len(parts) and (farm := farm_of(by_file)):
+        return farm
+    choices = ", ".join(layer.name for layer, _ in parts)
+    raise UsageError(f"{name} has several layers; choose one with --layer: {choices}")
 
 
 def _dimensions(features: Features) -> int:

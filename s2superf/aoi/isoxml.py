@@ -9,7 +9,9 @@ import shapely
 from s2superf.aoi.features import Features
 from s2superf.core.geometry import polygons_of
 
-BOUNDARY = "1"  # a polygon's type; the others are treatment zones, headlands, obstacles and so on
+# A polygon's types. The others, such as treatment zones and headlands, are part of the field.
+BOUNDARY = {"1"}
+NOT_FARMED = {"3", "4", "5", "6"}  # water, buildings, roads and obstacles
 EXTERIOR, INTERIOR = "1", "2"
 
 
@@ -44,14 +46,21 @@ def read_task_data(file: Path) -> Features:
 
 
 def _boundary(field: ElementTree.Element) -> shapely.Geometry | None:
+    outline = _area(field, BOUNDARY)
+    return None if outline.is_empty else outline - _area(field, NOT_FARMED)
+
+
+def _area(field: ElementTree.Element, kinds: set[str]) -> shapely.Geometry:
     parts = []
-    for polygon in field.iterfind(f"PLN[@A='{BOUNDARY}']"):
-        outer, holes = (
-            polygons_of(shapely.GeometryCollection(list(_rings(polygon, kind))))
-            for kind in (EXTERIOR, INTERIOR)
-        )
-        parts.append(outer - holes)
-    return shapely.union_all(parts) if parts else None
+    for polygon in field.iterfind("PLN"):
+        if polygon.get("A") in kinds:
+            outer, holes = (
+                polygons_of(shapely.GeometryCollection(list(_rings(polygon, kind))))
+                for kind in (EXTERIOR, INTERIOR)
+            )
+            # An obstacle's only ring may be written as an inner one, which it is to the field.
+            parts.append(holes if outer.is_empty and kinds is NOT_FARMED else outer - holes)
+    return shapely.union_all(parts)
 
 
 def _rings(polygon: ElementTree.Element, kind: str) -> Iterator[shapely.Geometry]:
