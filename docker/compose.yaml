@@ -18,10 +18,13 @@ services:
   scheduler:
     <<: *s2superf
     # The others use the image that this one builds.
-    build: { context: .., dockerfile: docker/Dockerfile.cuda }
+    build:
+      context: ..
+      dockerfile: docker/Dockerfile.cuda
+      args: { TORCH_BUILD: "${TORCH_BUILD:-cu126}" }
     command: [dask, scheduler, --no-dashboard]
 
-  # One worker for each GPU.
+  # One worker for each GPU. For the second: docker compose --profile two-gpus up --detach worker-1
   worker-0:
     <<: *worker
     deploy:
@@ -30,6 +33,7 @@ services:
           devices: [{ driver: nvidia, device_ids: ["0"], capabilities: [gpu] }]
   worker-1:
     <<: *worker
+    profiles: [two-gpus]
     deploy:
       resources:
         reservations:
@@ -38,4 +42,4 @@ services:
   job:
     <<: *s2superf
     command: [s2superf, batch, /data/jobs.yaml]
-    depends_on: [worker-0, worker-1]
+    depends_on: [worker-0]

@@ -21,11 +21,11 @@ spec:
           containers:
             - name: s2superf
               image: s2superf:cuda # built from docker/Dockerfile.cuda, in your registry
-              command: [s2superf, batch, /data/jobs.yaml, --log-format, json]
+              command: [s2superf, batch, /data/jobs.yaml, --device, cuda, --log-format, json]
               env: [{ name: XDG_CACHE_HOME, value: /data/cache }]
               resources:
                 requests: { cpu: "4", memory: 8Gi }
-                limits: { memory: 16Gi, nvidia.com/gpu: 1 }
+                limits: { cpu: "4", memory: 16Gi, nvidia.com/gpu: 1 }
               volumeMounts:
                 - { name: data, mountPath: /data }
           volumes:

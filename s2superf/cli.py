@@ -116,16 +116,17 @@ def evaluate(as_json: bool, log_format: str, **options: Any) -> None:
 @commands.command()
 @click.argument("job_file")
 @click.option("--check", is_flag=True, help="Validate the file, and run nothing.")
+@click.option("--device", help="Where every job solves, whatever the file says: auto, cpu or cuda.")
 @output_options
-def batch(job_file: str, check: bool, as_json: bool, log_format: str) -> None:
+def batch(job_file: str, check: bool, device: str | None, as_json: bool, log_format: str) -> None:
     """Run every job in a YAML job file."""
     with console(as_json, log_format == "json") as out:
         if check:
             from s2superf.commands.jobfile import read_jobs
 
-            names = list(read_jobs(job_file))
+            names = list(read_jobs(job_file, device))
             out.finish([f"{len(names)} valid job(s): {', '.join(names)}"], {"jobs": names})
-        result = s2superf.run_batch(job_file, out.progress)
+        result = s2superf.run_batch(job_file, out.progress, device=device)
         done = sum(job.exit_code == 0 for job in result.jobs.values())
         out.finish(
             [f"{done} of {len(result.jobs)} job(s) succeeded"], result.summary(), result.exit_code

@@ -19,6 +19,7 @@ from servers import Gateway
 from support import END, ROOT, area, cli
 
 import s2superf
+from s2superf.commands.jobfile import read_jobs
 from s2superf.core.errors import BusyError
 from s2superf.engine import machine
 from s2superf.simulate.stac import write_catalog
@@ -119,25 +120,46 @@ def test_a_file_system_without_locks(store, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gpu", "has_build", "last"),
+    ("system", "gpus", "has_build", "last"),
     [
-        (True, True, "torch==2.13.0$"),
-        (False, True, r"2\.13\.0\+cpu$"),
-        (False, False, "--torch-backend cpu"),
+        ("Linux x86_64", ["580.65.06, 9.0"], True, "torch==2.13.0$"),
+        ("Linux x86_64", ["570.86.10, 8.6"], True, r"2\.13\.0\+cu126$"),
+        ("Linux x86_64", ["580.65.06, 8.6", "580.65.06, 6.1"], False, "--torch-backend cu126"),
+        ("Linux x86_64", ["570.86.10, 12.0"], True, r"(?s)No CUDA build.*\+cpu$"),
+        ("Linux x86_64", ["470.256.02, 7.5"], True, r"(?s)No CUDA build.*\+cpu$"),
+        ("Linux x86_64", [], True, r"^-m pip .*2\.13\.0\+cpu$"),
+        ("Linux x86_64", [], False, "--torch-backend cpu"),
+        ("Darwin arm64", [], True, "torch==2.13.0$"),
+        ("Darwin x86_64", [], True, "no build for Intel Macs.*$"),
     ],
 )
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a choice")
-def test_cuda_is_installed_only_beside_a_gpu(tmp_path, gpu, has_build, last):
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a shell")
+def test_the_torch_that_is_installed_can_run_here(tmp_path, system, gpus, has_build, last):
     scripts = {
-        "nvidia-smi": f"exit {int(not gpu)}",
-        "python": f'echo "$*"; case "$*" in *+cpu) exit {int(not has_build)};; esac',
+        "uname": f'if [ "$1" = -s ]; then echo {system.split()[0]}; else echo {system}; fi',
+        "nvidia-smi": "".join(f"echo {gpu}; " for gpu in gpus) + f"exit {int(not gpus)}",
+        "python": f'echo "$*"; case "$*" in *+c*) exit {int(not has_build)};; esac',
     }
     for name, text in scripts.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
         (tmp_path / name).chmod(0o755)
     command = [shutil.which("sh"), ROOT / "docker/install-torch.sh", tmp_path / "python", "2.13.0"]
     path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    assert re.search(last, subprocess.check_output(command, env=path, text=True).splitlines()[-1])
+    done = subprocess.run(command, env=path, text=True, capture_output=True)
+    assert re.search(last, done.stderr + done.stdout) and bool(done.returncode) == ("Intel" in last)
+
+
+def test_the_examples_start_with_one_gpu_and_use_it():
+    services = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
+    always = {name: service for name, service in services.items() if "profiles" not in service}
+    assert re.findall(r"device_ids': \[(.*?)\]", str(always)) == ["'0'"]
+    assert set(services["job"]["depends_on"]) <= set(always)
+    job = yaml.safe_load((ROOT / "pipelines/cronjob.yaml").read_text())["spec"]["jobTemplate"]
+    (container,) = job["spec"]["template"]["spec"]["containers"]
+    assert "--device cuda" in " ".join(container["command"])
+    assert "cpu" in container["resources"]["limits"]
+    jobs = read_jobs(ROOT / "pipelines/jobs.yaml", "cuda")
+    assert {settings.device for settings in jobs.values()} == {"cuda"}
 
 
 def test_the_recipes_agree():

@@ -219,6 +219,8 @@ def test_the_plugin_runs_a_selection_and_an_extent_and_can_be_cancelled(site, tm
     )
     table.to_file(tmp_path / "farm.gpkg", VERSION="1.2")
     found = in_qgis("qgis_plugin_probe.py", tmp_path, site.catalog, END)
+    about = (tmp_path / "plugins/s2superf_qgis/metadata.txt").read_text().splitlines()
+    assert {"qgisMaximumVersion=4.99", "supportsQt6=True"} <= set(about)  # or QGIS 4 refuses it
 
     selection, extent = found["selection"], found["extent"]
     assert selection["ok"] and selection["fields"] == [LABELS[0], LABELS[2]]

@@ -46,9 +46,11 @@ class BatchResult:
         }
 
 
-def run_batch(path: str | PathLike[str], progress: TextIO | None = None) -> BatchResult:
+def run_batch(
+    path: str | PathLike[str], progress: TextIO | None = None, *, device: str | None = None
+) -> BatchResult:
     """An output is held from its first job to its last, and its overview is written once."""
-    jobs, batch = read_jobs(path), BatchResult()
+    jobs, batch = read_jobs(path, device), BatchResult()
     locations = {name: open_store(job.output).location for name, job in jobs.items()}
     last = {location: name for name, location in locations.items()}
     with ExitStack() as stack:

@@ -39,8 +39,8 @@ class _Loader(yaml.BaseLoader):
         return inherited | mapping
 
 
-def read_jobs(location: str | PathLike[str]) -> dict[str, Settings]:
-    """By name. Paths count from the file's own folder."""
+def read_jobs(location: str | PathLike[str], device: str | None = None) -> dict[str, Settings]:
+    """By name. Paths count from the file's own folder. A `device` overrules the file's."""
     path = Path(location).expanduser()
     try:
         if path.stat().st_size > MAX_BYTES:
@@ -68,7 +68,8 @@ def read_jobs(location: str | PathLike[str]) -> dict[str, Settings]:
         if name.casefold() in map(str.casefold, jobs):
             raise UsageError(f"{path}: job {number}: name: another job is called {name!r}")
         try:
-            jobs[name] = _settings(defaults, job | {"name": name}, path.resolve().parent)
+            own = job | {"name": name} | ({"device": device} if device else {})
+            jobs[name] = _settings(defaults, own, path.resolve().parent)
         except UsageError as error:
             raise UsageError(f"{path}: job {name!r}: {error}") from None
     return jobs
