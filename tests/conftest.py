@@ -98,6 +98,8 @@ def l1c_items(site, tmp_path):
 def impatient(monkeypatch):
     monkeypatch.setattr(search, "RETRY", search.RETRY.new(backoff_factor=0))
     monkeypatch.setattr(download, "WAITS", (0, 0))
+    monkeypatch.setattr(download, "THROTTLED_WAITS", (0, 0))
+    monkeypatch.setattr(search, "WAITS", (0, 0))
 
 
 @pytest.fixture

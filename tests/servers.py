@@ -22,6 +22,8 @@ CUT = "cut"  # send most of a large one
 STALL = "stall"  # send nothing, and keep it open
 SLOW = "slow"  # send it over a second, without a long pause
 WHOLE = "whole"  # ignore the range
+PAGE = "page"  # a maintenance page, with status 200
+THROTTLED = "throttled"  # as Earth Search does it
 
 
 class Gateway(ThreadingHTTPServer):
@@ -33,7 +35,7 @@ class Gateway(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.folder, self.url = Path(folder), f"http://127.0.0.1:{self.server_port}"
         self.api = None
-        self.landing_id = None
+        self.landing_id, self.retry_after = None, "0"
         self.fault = lambda request: None  # returns a status, DROP or None
         self.token_uses = None  # if set, files need a token, which expires after so many requests
         self.tokens = {}
@@ -61,7 +63,11 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, b"", length=1000)
             time.sleep(5 * (fault == STALL))
         elif fault and isinstance(fault, int):
-            self.send(fault, b"{}", {"Retry-After": "0"})
+            self.send(fault, b"{}", {"Retry-After": server.retry_after})
+        elif fault == PAGE:
+            self.send(200, b"<!DOCTYPE html><p>Back soon", {"Content-Type": "text/html"})
+        elif fault == THROTTLED:
+            self.send(403, b'{"message":"Forbidden"}')
         elif parts.path.startswith("/sas/"):
             token = f"sig=SECRET{len(server.tokens)}"
             server.tokens[token] = server.token_uses

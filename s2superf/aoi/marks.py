@@ -21,7 +21,7 @@ from s2superf.aoi.files import ARCHIVES, FORMATS, MAX_BYTES, read_features
 from s2superf.core.errors import UsageError
 from s2superf.core.geometry import LONLAT, parse_crs, polygons_of, projected
 from s2superf.core.sky import Sky
-from s2superf.core.times import Moment, time_in
+from s2superf.core.times import Moment, times_in
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def _files(path: Path, option: str) -> list[Path]:
 
 
 def _named_moment(name: str, remedy: str) -> Moment:
-    if not (time := time_in(name, before_clock="T")):
+    if not (time := next(iter(times_in(name, before_clock="T")), None)):
         raise ValueError(f"it names no date; {remedy}")
     return Moment.parse(time)
 

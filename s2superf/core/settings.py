@@ -214,13 +214,19 @@ class SceneSettings(BandSettings):
     )
     collection: Text = Field(None, description="Default: the catalog's Sentinel-2 collection.")
     band_order: Annotated[tuple[str, ...], BeforeValidator(_listed)] = Field(
-        (), description="The bands of GeoTIFFs that do not name them, such as B2,B3,B4,B8."
+        (), description="The bands of your files, in their order, such as B2,B3,B4,B8."
     )
     offset: float | None = Field(
         None,
         ge=-0.2,
         le=0.2,
         description="-0.1 if all scenes include ESA's 1000, or 0. Default: found.",
+    )
+    full_scale: float | None = Field(
+        None,
+        gt=0,
+        le=1e9,
+        description="The stored number that stands for a reflectance of 1. Default: found.",
     )
     cloud_mask: Literal["auto", "scl", "s2cloudless", "none"] = Field(
         "auto",

@@ -16,14 +16,15 @@ _CLOCK_IN_NAME = r"([0-2]\d)([-_:.]?)([0-5]\d)(?:\6([0-5]\d)|(?<=T\d{4})|(?<=T\d
 Period = tuple[dt.date, dt.date]  # both included
 
 
-def time_in(name: str, before_clock: str = "[T_ -]?") -> dt.datetime | None:
-    """The first date in a name, year first. Without a time of day, it is midnight."""
+def times_in(name: str, before_clock: str = "[T_ -]?") -> list[dt.datetime]:
+    """The dates in a name, year first. Without a time of day, it is midnight."""
+    times = []
     for match in re.finditer(rf"{_DAY_IN_NAME}(?:{before_clock}{_CLOCK_IN_NAME})?(?!\d)", name):
         with suppress(ValueError):
             day = dt.date(*(int(match[n]) for n in (1, 3, 4)))
             hour, minute, second = (int(match[n] or 0) for n in (5, 7, 8))
-            return dt.datetime.combine(day, dt.time(hour, minute, second), dt.UTC)
-    return None
+            times.append(dt.datetime.combine(day, dt.time(hour, minute, second), dt.UTC))
+    return times
 
 
 def as_texts(times: Iterable[dt.datetime]) -> list[str]:

@@ -12,6 +12,8 @@ from s2superf.masking.spectra import BLUE, LAND, NIR, RED
 QUANTILES = (0.1, 0.3, 0.5)
 NEGATIVE = -0.03  # atmospheric correction overshoots, but not this far on so much land
 TOLERANCES = np.array([0.02, 0.02, 0.02, 0.04])[:, None]  # by band
+EVEN = np.array([0.005, 0.005, 0.005, 0.02])  # by band: how far an offset's steps may differ
+GROUP = 3  # dates that are alike; haze is never the same so often
 LEAST_KNOWN = 0.2  # the share of a tile from which a date has levels
 SURE_LAND = 1.5 * LAND  # glint lifts all bands of water alike
 
@@ -36,5 +38,9 @@ def true_offsets(levels: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     alike, above = ((np.abs(steps + n) < TOLERANCES).all((2, 3)) & land for n in (0, OFFSET))
     too_dark = (offsets == OFFSET) & (above.sum(0) > alike.sum(0))
     partners = above & ~too_dark
-    too_bright = (offsets == 0) & partners.any(1) & (levels[:, [RED, BLUE], 0].min(1) > -OFFSET)
+    # Thin haze can add 0.1 too, but more to dark ground than to bright.
+    even = (np.ptp(steps, 3) < EVEN).all(2)
+    in_group = (alike & partners.any(1)).sum(1) >= GROUP
+    proven = (partners & even).any(1) | (partners.any(1) & in_group)
+    too_bright = (offsets == 0) & proven & (levels[:, [RED, BLUE], 0].min(1) > -OFFSET)
     return np.select([too_dark, too_bright], [0.0, OFFSET], offsets)

@@ -14,8 +14,8 @@ from s2superf.core.gdal import use_working_proj_data
 from s2superf.core.geometry import LONLAT, area_km2, parse_crs, projected
 from s2superf.core.settings import AreaSettings, Settings, SourceSettings
 from s2superf.core.times import Moment, Period
+from s2superf.sources.encodings import with_item_offsets
 from s2superf.sources.files.source import FileSource
-from s2superf.sources.offsets import settle_offsets
 from s2superf.sources.scenes import Scene, Source, group_overpasses
 from s2superf.sources.stac.source import StacSource
 from s2superf.store.cache import Cache
@@ -71,9 +71,12 @@ def load_area(settings: Settings) -> Area:
         if not held:
             raise UsageError("give the area with either --aoi or --bbox")
         outlines = {(scene.epsg, scene.footprint) for scene in held}
-        covered = shapely.union_all(
-            [projected(shape, epsg, LONLAT) for epsg, shape in sorted(outlines, key=str)]
-        )
+        shapes = [projected(shape, epsg, LONLAT) for epsg, shape in sorted(outlines, key=str)]
+        if any(shape.bounds[2] - shape.bounds[0] > 180 for shape in shapes):
+            raise UsageError(
+                "these scenes lie across 180°; give each side in turn with --aoi or --bbox"
+            )
+        covered = shapely.union_all(shapes)
         fields, unusable = load_fields(request.model_copy(update={"aoi": covered, "aoi_crs": None}))
     if settings.crs:
         parse_crs(settings.crs, "--crs")
@@ -123,7 +126,7 @@ def with_true_offsets(job: Job, settings: Settings) -> Job:
     """This does read a few pixels, from the overviews of scenes whose offset is in doubt."""
     if not any(scene.offset_in_doubt for scene in job.scenes):
         return job
-    overpasses = group_overpasses(settle_offsets(job.scenes, Cache.of(settings)))
+    overpasses = group_overpasses(with_item_offsets(job.scenes, Cache.of(settings)))
     return replace(
         job, plan=plan_tiles(job.plan.fields, overpasses, job.plan.marks, settings.tile_size)
     )

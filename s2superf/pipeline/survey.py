@@ -89,10 +89,13 @@ def survey_fields(session: Session, job: Job, fields: list[int], settings: Setti
     """After reading them. Those that are too cloudy are added to the job's failures."""
     reading = Reading(settings.bands, settings.skip_unreadable, settings.cloud_mask != "none")
     survey = _surveyed(session, fields, reading, Cache.of(settings))
-    if settings.offset is None and (offsets := _contradicted_offsets(session.plan, survey)):
-        days = {scene.time.date() for scene in job.scenes if scene.id in offsets}
+    offsets = _contradicted_offsets(session.plan, survey)
+    days = listed({scene.time.date() for scene in job.scenes if scene.id in offsets})
+    if offsets and settings.offset is not None:
+        log.warning(f"The pixels of {days} contradict --offset; leave it out to have it found")
+    elif offsets:
         log.warning(
-            f"The pixels of {listed(days)} contradict their offset; reading them with the other one"
+            f"The pixels of {days} contradict their offset; reading them with the other one"
         )
         session.plan = replace(session.plan, offsets=offsets)
         survey = _surveyed(session, fields, reading, Cache.of(settings))

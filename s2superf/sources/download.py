@@ -1,6 +1,5 @@
 """Byte ranges from web servers and buckets: keys, tokens, limits, stalls and retries."""
 
-import datetime as dt
 import logging
 import os
 import re
@@ -8,9 +7,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple, Self
-from urllib.parse import urlsplit
 
 import requests
 from urllib3.exceptions import HTTPError
@@ -18,7 +17,9 @@ from urllib3.util import Retry
 
 from s2superf.core.errors import S2SuperFError, TransientError, UsageError
 from s2superf.core.fingerprint import fingerprint
+from s2superf.sources.pace import pace_of
 from s2superf.sources.providers import Provider
+from s2superf.sources.tokens import forget, token_for
 from s2superf.store.cache import Cache
 from s2superf.store.local import state_of
 
@@ -28,6 +29,7 @@ RETRY = Retry(
     total=4, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), allowed_methods=None
 )
 WAITS = (0.5, 2, 4, 8)  # seconds before each further attempt
+THROTTLED_WAITS = (1, 2, 4, 8, 15, 30, 30, 60)  # which outlast a quota by the minute, twice
 LASTING_ATTEMPTS = 3  # even "not found" and "forbidden" are sometimes passing
 STALL = 15  # seconds without a byte
 LONGEST_WAIT = 60  # that a server may ask for
@@ -74,8 +76,13 @@ class Received(NamedTuple):
 class _Refusal(Exception):
     def __init__(self, status: int, retry_after: str = "") -> None:
         super().__init__(f"HTTP {status}")
+        self.status = status
         self.lasting = status < 500 and status not in (408, 429)
         self.wait = min(int(retry_after), LONGEST_WAIT) if retry_after.isdecimal() else 0
+
+
+class _WebPageError(OSError):
+    """Servers under maintenance send one in place of every file."""
 
 
 def has_keys() -> bool:
@@ -94,7 +101,7 @@ class Downloads:
         for scheme in ("http://", "https://"):
             self._web.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=connections))
         self._buckets: dict[tuple[str | None, bool], Any] = {}
-        self._tokens: dict[str, tuple[str, dt.datetime]] = {}
+        self._asking = threading.Lock()
 
     def cancel(self) -> None:
         """Make the requests in flight, and all later ones, fail soon."""
@@ -107,19 +114,31 @@ class Downloads:
         if self._fetched:
             self.cache.trim()
 
-    def fetch(self, address: Address, start: int, stop: int) -> Received:
-        """At least the byte `start`: a transfer that breaks off gives what had arrived."""
+    def fetch(
+        self, address: Address, start: int, stop: int, may_be_absent: bool = False
+    ) -> Received:
+        """At least the byte `start`: a transfer that breaks off gives what had arrived.
+
+        A file that `may_be_absent`, and is, raises FileNotFoundError at once.
+        """
         self._fetched = True
-        for attempt, wait in enumerate((*WAITS, 0), 1):
+        waits, throttled_waits = iter(WAITS), iter(THROTTLED_WAITS)
+        for attempt in count(1):
             try:
                 with self._slots:
+                    self._cancelled.wait(pace_of(address.provider).turn(self.connections))
                     return self._attempt(address, start, stop)
             except _Refusal as refusal:
+                if may_be_absent and refusal.status == 404:
+                    raise FileNotFoundError(address.label) from None
                 if refusal.lasting and attempt >= LASTING_ATTEMPTS:
                     raise UnreadableError.of(address.label, refusal) from None
+                wait = next(throttled_waits if refusal.status == 429 else waits, None)
                 reason, wait = str(refusal), wait and max(wait, refusal.wait)
             except (OSError, HTTPError) as error:
-                reason = self._reason(error, address)
+                reason, wait = self._reason(error, address), next(waits, None)
+            if wait is None:
+                break
             self._cancelled.wait(wait)
         raise TransientError(f"reading {address.label} keeps failing; try again later ({reason})")
 
@@ -127,6 +146,8 @@ class Downloads:
         """Not the error's own text, which may hold the address and its token."""
         if "CERTIFICATE_VERIFY_FAILED" in str(error):
             raise UsageError(f"cannot read {address.label}: {UNTRUSTED}") from None
+        if isinstance(error, _WebPageError):
+            return "its server sends a web page instead"
         if not re.search("timed out|timeout", str(error), re.IGNORECASE):
             return f"the connection failed: {type(error).__name__}"
         if not self._stalled:
@@ -162,15 +183,18 @@ class Downloads:
     def _from_web(self, address: Address, wanted: str) -> Iterator[tuple[str, Iterator[bytes]]]:
         href, token = address.href, None
         if address.provider.token_url:
-            token = self._token(href, address.provider.token_url)
+            with self._asking:  # so that the others end with the first that fails
+                self._stop_if_cancelled()
+                token = token_for(href, address.provider.token_url, RETRY, STALL)
             href = f"{href.partition('?')[0]}?{token}"
         headers = {"Range": wanted, "Accept-Encoding": "identity"}
         with self._web.get(href, headers=headers, stream=True, timeout=STALL) as answer:
             if not answer.ok:
                 if token and answer.status_code in (401, 403):
-                    with self._lock:
-                        self._tokens = {k: v for k, v in self._tokens.items() if v[0] != token}
+                    forget(token)
                 raise _Refusal(answer.status_code, answer.headers.get("Retry-After", ""))
+            if answer.status_code == 200 and "html" in answer.headers.get("Content-Type", ""):
+                raise _WebPageError
             yield answer.headers.get("Content-Range", ""), answer.iter_content(PIECE)
 
     @contextmanager
@@ -190,7 +214,10 @@ class Downloads:
             client = self._bucket_client(address)
             answer = client.get_object(Bucket=bucket, Key=key, Range=wanted, **payer)
         except ClientError as error:
-            raise _Refusal(error.response["ResponseMetadata"]["HTTPStatusCode"]) from None
+            about = error.response["ResponseMetadata"]
+            slow_down = error.response.get("Error", {}).get("Code") == "SlowDown"  # S3's own 429
+            status = 429 if slow_down else about["HTTPStatusCode"]
+            raise _Refusal(status, about.get("HTTPHeaders", {}).get("retry-after", "")) from None
         except BotoCoreError as error:
             if re.search("Credential|Profile|Param", type(error).__name__):
                 raise UnreadableError.of(address.label, error) from None
@@ -223,25 +250,3 @@ class Downloads:
                     "s3", endpoint_url=endpoint, config=config
                 )
             return self._buckets[endpoint, signed]
-
-    def _token(self, href: str, service: str) -> str:
-        parts = urlsplit(href)
-        account, container = parts.netloc.split(".")[0], parts.path.split("/")[1]
-        address = f"{os.environ.get('PC_SDK_SAS_URL', service)}/{account}/{container}"
-        soon = dt.datetime.now(dt.UTC) + dt.timedelta(minutes=5)
-        with self._lock:
-            self._stop_if_cancelled()
-            if address not in self._tokens or self._tokens[address][1] < soon:
-                try:
-                    with requests.Session() as session:
-                        session.mount(address, requests.adapters.HTTPAdapter(max_retries=RETRY))
-                        answer = session.get(address, timeout=STALL)
-                    answer.raise_for_status()
-                    grant = answer.json()
-                except requests.RequestException as error:
-                    raise TransientError(
-                        f"got no access token; try again later ({error})"
-                    ) from None
-                expiry = dt.datetime.fromisoformat(grant["msft:expiry"])
-                self._tokens[address] = grant["token"], expiry
-            return self._tokens[address][0]

@@ -8,11 +8,12 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from odc.geo.geobox import GeoBox
 
-from s2superf.core.bands import BANDS, FINE, SCALE
+from s2superf.core.bands import BANDS, FINE
 from s2superf.core.counts import to_counts
 from s2superf.core.sky import Hint, scl_hints
 from s2superf.sources.download import Downloads, UnreadableError
 from s2superf.sources.scenes import Scene, connection_limit
+from s2superf.sources.values import classes_of, is_fill, reflectance_of
 from s2superf.store.cache import Cache
 
 T = TypeVar("T")
@@ -79,12 +80,9 @@ class Reader:
     def reflectance(
         self, scene: Scene, band: str, grid: GeoBox, resampling: str = "nearest"
     ) -> np.ndarray:
-        """NaN for no data, which is masked before the offset can turn it into a value."""
         asset = scene.assets[band]
         numbers = asset.band.read(grid, resampling, self.downloads)
-        if asset.scale is None and is_reflectance(numbers):
-            return numbers
-        return numbers * np.float32(asset.scale or SCALE) + np.float32(asset.offset)
+        return reflectance_of(numbers, asset.scale, asset.offset)
 
     def _merged(
         self,
@@ -129,14 +127,15 @@ class Reader:
             )
 
         counts = tuple(self.assets.map(read, bands))
-        present = np.all(counts[: len(FINE)], axis=0)
+        fine = counts[: len(FINE)]
+        present = np.all(fine, axis=0) & ~is_fill(fine)
         # The mask's own nodata must not hide pixels that every band has.
         return Pixels(hints.clip(Hint.NONE.value) * present, counts)
 
     def _single_date_mask(self, scene: Scene, window: GeoBox) -> np.ndarray:
         if scene.mask == "scl":
             classes = scene.assets["scl"].band.read(window.zoom_out(2), "nearest", self.downloads)
-            cell, hints = 2, scl_hints(classes)
+            cell, hints = 2, scl_hints(classes_of(classes))
         elif l1c := scene.l1c:
             cell, grid = MASK_CELL, window.zoom_out(MASK_CELL)
             bands = self.assets.map(
@@ -162,15 +161,6 @@ def open_reader(scenes: Iterable[Scene], cache: Cache) -> Iterator[Reader]:
             downloads.cancel()
             for pool in (reader.scenes, reader.assets):
                 pool.shutdown(wait=False, cancel_futures=True)
-
-
-def is_reflectance(numbers: np.ndarray) -> bool:
-    """Rather than counts, which are whole and mostly far larger."""
-    sample = numbers.ravel()[:: numbers.size // 4000 + 1]
-    known = (
-        sample[np.isfinite(sample)] if np.isfinite(sample).any() else numbers[np.isfinite(numbers)]
-    )
-    return bool((known % 1).any() and np.median(known) < 3)
 
 
 def _filled(old: Pixels, new: Pixels) -> Pixels:

@@ -10,10 +10,11 @@ class Provider:
     href_prefixes: tuple[str, ...] = ()  # recognise its items once they are saved elsewhere
     collection: str | None = None
     l1c_collection: str | None = None
-    l1c_charges: bool = False
+    l1c_is_dear: bool = False  # in money or in requests, so it is read only on request
     token_url: str | None = None  # hands out the short-lived tokens that hrefs need
     s3_endpoint: str | None = None  # needs the user's keys
     connections: int = 256  # at once, over all workers
+    requests_per_minute: int | None = None  # for files, likewise
 
 
 PROVIDERS = {
@@ -22,7 +23,7 @@ PROVIDERS = {
         landing_id="earth-search-aws",
         collection="sentinel-2-c1-l2a",
         l1c_collection="sentinel-2-l1c",
-        l1c_charges=True,
+        l1c_is_dear=True,
     ),
     "planetary-computer": Provider(
         url="https://planetarycomputer.microsoft.com/api/stac/v1",
@@ -39,6 +40,8 @@ PROVIDERS = {
         l1c_collection="sentinel-2-l1c",
         s3_endpoint="eodata.dataspace.copernicus.eu",
         connections=4,
+        requests_per_minute=2000,
+        l1c_is_dear=True,
     ),
 }
 OTHER = Provider()

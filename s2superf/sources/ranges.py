@@ -15,6 +15,7 @@ from s2superf.store.cache import CachedFile
 
 LEAST = 1 << 14  # bytes per request; a COG's header fits
 MOST_AHEAD = 1 << 20  # for formats that are read in many small steps, such as JPEG 2000
+NEAR = 1 << 17  # bytes between two reads, which arrive sooner than another request would
 
 
 class ChangedError(Exception):
@@ -31,6 +32,7 @@ class RemoteFile(MultiByteRangeResourceContainer):
         self.used_cache = False
         self.error: BaseException | None = None  # none can pass through GDAL, so it waits here
         self._parts: list[Received] = []
+        self._position = 0  # where the last read ended
 
     @property
     def length(self) -> int:
@@ -42,7 +44,7 @@ class RemoteFile(MultiByteRangeResourceContainer):
             while start < stop and not self.error:
                 part = self._part(start, stop)
                 pieces.append(part.content[start - part.start : stop - part.start])
-                start += len(pieces[-1])
+                start = self._position = start + len(pieces[-1])
         except BaseException as error:
             self.error = error
         return b"".join(pieces)
@@ -67,9 +69,10 @@ class RemoteFile(MultiByteRangeResourceContainer):
         return None
 
     def _fetched(self, start: int, stop: int) -> Received:
-        last, ahead = self._parts[-1] if self._parts else None, LEAST
-        if last and last.start + len(last.content) == start and stop - start < LEAST:
-            ahead = min(max(LEAST, 2 * len(last.content)), MOST_AHEAD)
+        # Without a tile index, JPEG 2000 is read by hopping from each tile's start to the next.
+        ahead = LEAST
+        if self._parts and 0 <= start - self._position < NEAR and stop - start < LEAST:
+            ahead = min(max(LEAST, 2 * len(self._parts[-1].content)), MOST_AHEAD)
         held = [part.start for part in self._parts] + [span.start for span in self.cached.spans()]
         part = self.fetch(start, min([max(stop, start + ahead), *(n for n in held if n > start)]))
         self.cached.write(part.start, part.content, part.size)

@@ -15,7 +15,8 @@ from s2superf.core.gdal import GDAL_ERRORS, unplaced_quietly
 from s2superf.core.grid import Box
 from s2superf.sources.download import Address, Downloads, UnreadableError
 from s2superf.sources.ranges import ChangedError, RemoteFile
-from s2superf.sources.regrid import on_grid, without_nodata
+from s2superf.sources.regrid import on_grid
+from s2superf.sources.values import without_nodata
 
 T = TypeVar("T")
 GDAL_OPTIONS = {"GDAL_NUM_THREADS": "1"}

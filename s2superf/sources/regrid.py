@@ -55,16 +55,6 @@ def scene_grid(stored: GeoBox, name: str) -> tuple[GeoBox, shapely.Geometry, boo
     return box.geobox(epsg), outline, True
 
 
-def without_nodata(numbers: np.ndarray, nodata: float | None) -> np.ndarray:
-    """float32, with NaN. 0 is no data too, except in a signed type that names another value."""
-    missing = numbers == (0 if nodata is None else np.array(nodata).astype(numbers.dtype))
-    if numbers.dtype.kind == "u":
-        missing |= numbers == 0
-    elif numbers.dtype.kind == "f":
-        missing |= ~(np.abs(numbers) < 1e30)
-    return np.where(missing, np.float32("nan"), numbers).astype(np.float32, copy=False)
-
-
 def on_grid(
     read: Callable[[Box, int], np.ndarray],
     stored: GeoBox,

@@ -45,4 +45,4 @@ def planes_of_stack(stack: xr.DataArray | xr.Dataset) -> tuple[list[Plane], GeoB
         return placed.flipy() if own.transform.e > 0 else placed
 
     cube = stack.to_dataset(name="stack") if isinstance(stack, xr.DataArray) else stack
-    return planes_of_cube(cube.compute(), "the stack", place), grids[0]
+    return planes_of_cube(cube.compute(), "the stack", place=place), grids[0]

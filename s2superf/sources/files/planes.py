@@ -1,12 +1,10 @@
-"""One band on one date, and what names say about it."""
+"""One band on one date, from any kind of file."""
 
 import datetime as dt
-import re
 from dataclasses import dataclass
 
 from odc.geo.geobox import GeoBox
 
-from s2superf.core.bands import band_name
 from s2superf.sources.scenes import StoredBand, baseline_in, orbit_in
 
 
@@ -31,15 +29,8 @@ class Plane:
     grid: GeoBox  # as it is stored
     scale: float | None = None  # None where only the pixels can tell
     offset: float | None = None
-
-
-def band_in(text: str) -> str | None:
-    """The one band that it names. A text that names several, or none, gives None."""
-    text = re.sub(r"red.?edge.?(\d)", r"rededge\1", text.lower())
-    words = re.split(r"[^a-z0-9]+", text)
-    codes = {band_name(word) for word in words if re.fullmatch(r"b\d\w?|scl", word)} - {None}
-    names = codes or set(map(band_name, words)) - {None}
-    return names.pop() if len(names) == 1 else None
+    called: str = ""  # the text that named its band
+    loosely_dated: bool = False  # by a day, or by a name that other images may share
 
 
 def product_in(time: dt.datetime, text: str) -> Product:

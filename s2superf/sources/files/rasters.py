@@ -9,20 +9,20 @@ from odc.geo.geobox import GeoBox
 from s2superf.core.bands import FINE
 from s2superf.core.errors import UsageError
 from s2superf.core.fingerprint import fingerprint
-from s2superf.core.times import time_in
 from s2superf.sources.download import Address
+from s2superf.sources.encodings import BROWSER_SCALE
 from s2superf.sources.files.listing import File
-from s2superf.sources.files.planes import Plane, band_in, product_in
+from s2superf.sources.files.names import CODE, bands_in, date_in, has_clock, words_in
+from s2superf.sources.files.planes import Plane, product_in
 from s2superf.sources.providers import OTHER
 from s2superf.sources.rasters import RasterFile, opened, stored_grid
 from s2superf.store.local import state_of
 
-RASTERS = (".tif", ".tiff", ".jp2")
+RASTERS = (".tif", ".tiff", ".jp2", ".img")
 PICTURES = (".png", ".jpg", ".jpeg")
 NOT_REFLECTANCE = re.compile(
     r"(?i)(true|false|natural).?colou?r|classification|(?<![a-z])(tci|pvi|aot|wvp|msk|nd[a-z]{2})(?![a-z])"
 )
-BROWSER_SCALE = 1 / 65535  # Copernicus Browser spreads reflectance over all 16 bits
 MAX_BANDS = 5000
 
 
@@ -31,6 +31,14 @@ class NoReflectanceError(UsageError):
         super().__init__(
             f"{name} is a picture or an index, and holds no reflectance; download the raw bands "
             "B02, B03, B04 and B08 of each date, as 16-bit or 32-bit GeoTIFFs"
+        )
+
+
+class UndatedError(UsageError):
+    def __init__(self, name: object) -> None:
+        super().__init__(
+            f"{name} names no date, or only a period; put each image's own, such as 2025-08-31, in "
+            "the name of its file or of its bands"
         )
 
 
@@ -61,45 +69,67 @@ def band_of(file: File, grid: GeoBox, position: int = 0) -> RasterFile:
     )
 
 
-def planes_of(file: File, band_order: tuple[str, ...]) -> list[Plane]:
-    """`band_order` names the bands of a file that does not."""
+def planes_of(file: File, named: str | None, band_order: tuple[str, ...]) -> list[Plane]:
+    """`named` is the band that the file's name stands for among the others of its date."""
+    stem = file.name.stem
     if file.suffix in PICTURES or (
-        NOT_REFLECTANCE.search(file.name.stem) and not band_in(file.name.stem)
+        NOT_REFLECTANCE.search(stem) and not any(map(CODE.fullmatch, words_in(stem)))
     ):
         raise NoReflectanceError(file.name.name)
     header = header_of(file)
-    names = _band_names(file, header, band_order)
+    names = _band_names(file, header, named, band_order)
     if not any(names) or (header.dtype == "uint8" and set(names) - {"scl", None}):
         raise NoReflectanceError(file.name.name)
     planes = []
     for position, name in enumerate(names):
-        texts = (header.descriptions[position] or "", *reversed(file.name.parts))
-        time = next(filter(None, map(time_in, texts)), None)
-        if name and not time:
-            raise UsageError(f"{file.name} names no date; put one such as 2025-08-31 in its name")
-        if name and time:
-            scale, offset = header.scales[position], header.offsets[position]
-            encoding = (scale, offset if offset else None) if scale != 1 else (None, None)
-            if "(raw)" in file.name.name.lower() and header.dtype == "uint16":
-                encoding = BROWSER_SCALE, 0.0
-            product, band = product_in(time, str(file.name)), band_of(file, header.grid, position)
-            planes.append(Plane(product, str(file.name), name, band, header.grid, *encoding))
+        if name is None:
+            continue
+        description = header.descriptions[position] or ""
+        if not (time := date_in((description, *reversed(file.name.parts)))):
+            raise UndatedError(file.name)
+        scale = None if header.scales[position] == 1 else header.scales[position]
+        offset = scale and (header.offsets[position] or None)
+        if "(raw)" in stem.lower():  # Copernicus Browser's, which takes the offset off
+            scale, offset = BROWSER_SCALE if header.dtype == "uint16" else None, 0.0
+        # A file of several images may number their bands under one time in its own name.
+        own_time = date_in((description,) if names.count(name) > 1 else (description, stem))
+        planes.append(
+            Plane(
+                product_in(time, str(file.name)),
+                str(file.name),
+                name,
+                band_of(file, header.grid, position),
+                header.grid,
+                scale,
+                offset,
+                called=stem if len(names) == 1 else description or f"band {position + 1}",
+                loosely_dated=not (own_time and has_clock(own_time)),
+            )
+        )
     return planes
 
 
-def _band_names(file: File, header: Header, band_order: tuple[str, ...]) -> list[str | None]:
+def _band_names(
+    file: File, header: Header, named: str | None, band_order: tuple[str, ...]
+) -> list[str | None]:
     count = len(header.descriptions)
     if count > MAX_BANDS:
         raise UsageError(f"{file.name} has over {MAX_BANDS:,} bands; export fewer dates")
-    described = [band_in(text or "") for text in header.descriptions]
-    if any(described):
+    if len(band_order) == count:
+        return bands_in(band_order)
+    if any(described := bands_in([text or "" for text in header.descriptions])):
         return described
     if count <= 2:  # a second one is its mask
-        return [band_in(file.name.stem)]
-    if len(band_order) == count:
-        return list(map(band_in, band_order))
-    if count < len(FINE) or header.dtype == "uint8" or any(header.descriptions):
+        return [named]
+    # GDAL and others call bands by their numbers, which names nothing.
+    has_names = any(re.sub(r"(?i)band|layer|[\W\d_]", "", one or "") for one in header.descriptions)
+    if count < len(FINE) or header.dtype == "uint8" or (has_names and not band_order):
         return []
+    if band_order:
+        raise UsageError(
+            f"{file.name} has {count} bands, but --band-order lists {len(band_order)}; list them "
+            "all, with any other word for those that are not Sentinel-2's"
+        )
     raise UsageError(
         f"{file.name} does not name its {count} bands; list them with --band-order, such as "
         "B2,B3,B4,B8"

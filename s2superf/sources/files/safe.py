@@ -11,7 +11,8 @@ from odc.geo.geobox import GeoBox
 from s2superf.core.bands import BANDS
 from s2superf.sources.download import UnreadableError
 from s2superf.sources.files.listing import File
-from s2superf.sources.files.planes import Plane, Product, band_in
+from s2superf.sources.files.names import band_in
+from s2superf.sources.files.planes import Plane, Product
 from s2superf.sources.files.rasters import RASTERS, band_of, header_of
 
 METADATA = re.compile(r"MTD_MSIL(1C|2A)\.xml")

@@ -1,7 +1,6 @@
 """A folder, a zip or a cube as a source of scenes."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,13 +16,22 @@ from s2superf.core.settings import SourceSettings
 from s2superf.core.times import Period
 from s2superf.sources.choice import all_but_odd, usable, with_masks
 from s2superf.sources.download import UnreadableError
+from s2superf.sources.encodings import as_given, with_export_encoding
 from s2superf.sources.files.cubes import planes_of_cube
-from s2superf.sources.files.encodings import with_encodings
+from s2superf.sources.files.eopf import is_eopf, planes_of_eopf
+from s2superf.sources.files.grouping import scenes_among
 from s2superf.sources.files.listing import CUBES, File, files_under, members_of
+from s2superf.sources.files.names import bands_of_files
 from s2superf.sources.files.planes import Plane
-from s2superf.sources.files.rasters import PICTURES, RASTERS, NoReflectanceError, planes_of
+from s2superf.sources.files.rasters import (
+    PICTURES,
+    RASTERS,
+    NoReflectanceError,
+    UndatedError,
+    planes_of,
+)
 from s2superf.sources.files.safe import METADATA, planes_of_product
-from s2superf.sources.regrid import metres_per_pixel, scene_grid
+from s2superf.sources.regrid import scene_grid
 from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Scene, touches
 
 log = logging.getLogger(__name__)
@@ -65,33 +73,37 @@ class FileSource:
                 f"no scene in {self.name} covers the area from {period[0]} to {period[1]}; "
                 f"{_extent(self.contents())}"
             )
-        scenes = with_encodings(usable(scenes, self.settings.bands, False))
+        scenes = with_export_encoding(usable(scenes, self.settings.bands, False))
         l1c = [scene for scene in scenes if scene.level == "L1C"]
-        l1c = l1c or with_encodings([s for s in self._scenes if s.level == "L1C" and wanted(s)])
+        l1c = l1c or with_export_encoding(
+            [s for s in self._scenes if s.level == "L1C" and wanted(s)]
+        )
         log.info(f"Read {self.name} as: {_understood(scenes)}")
         return with_masks(scenes, l1c, self.settings.cloud_mask, False)
 
     @cached_property
     def _scenes(self) -> list[Scene]:
-        planes, passed_over = [], []
+        planes: list[Plane] = []
+        undated: list[UsageError] = []
+        passed_over: list[UsageError] = []
         for read in self._readers():
             try:
                 planes += read()
+            except UndatedError as error:
+                undated.append(error)
             except NoReflectanceError as error:
                 passed_over.append(error)
             except UnreadableError as error:
                 self._skip(error)
-        by_time = defaultdict(list)
-        for plane in planes:
-            by_time[plane.product.time, plane.product.id].append(plane)
-        if not planes and passed_over:
-            raise passed_over[0]
+        if not planes and (undated or passed_over):
+            raise (undated or passed_over)[0]
         if not planes:
             raise UsageError(
                 f"{self.name} holds no catalog.json, SAFE product, GeoTIFF or cube; check --catalog"
             )
-        groups = [group for own in by_time.values() for group in _grouped(own)]
-        scenes = all_but_odd(partial(_scene, offset=self.settings.offset), groups)
+        if undated:
+            log.warning(f"Left out {len(undated)} file(s): {undated[0]}")
+        scenes = as_given(all_but_odd(_scene, scenes_among(planes)), self.settings)
         if passed_over:
             log.info(f"Passed over {len(passed_over)} file(s) that hold no reflectance")
         return scenes
@@ -117,13 +129,16 @@ class FileSource:
                 f"{self.name} holds over {MAX_RASTERS:,} rasters; give a folder with fewer"
             )
         yield from (partial(planes_of_product, *product) for product in products.values())
+        named = bands_of_files(file.name for file in loose if file.suffix in RASTERS)
         for file in loose:
             if file.suffix in RASTERS + PICTURES:
-                yield partial(planes_of, file, self.settings.band_order)
-            elif file.member and file.suffix in CUBES:
-                raise UsageError(f"{file.name} is a cube in a zip; unpack it")
+                yield partial(planes_of, file, named.get(file.name), self.settings.band_order)
+            elif file.member and (file.suffix in CUBES or ".zarr" in str(file.name.parent)):
+                raise UsageError(f"{file.path.name} holds a cube or a Zarr store; unpack it")
+            elif is_eopf(file.path):
+                yield partial(planes_of_eopf, file.path, str(file.name))
             elif not file.member and (file.suffix in CUBES or file.path.is_dir()):
-                yield partial(planes_of_cube, file.path, str(file.name))
+                yield partial(planes_of_cube, file.path, str(file.name), self.settings.band_order)
 
     def _skip(self, error: S2SuperFError) -> None:
         if not self.settings.skip_unreadable:
@@ -131,28 +146,7 @@ class FileSource:
         log.warning(f"Left out: {str(error).partition('; check it')[0]}")
 
 
-def _grouped(planes: list[Plane]) -> Iterator[dict[str, Plane]]:
-    """The planes of one time, as one set of bands for each place that has a red one."""
-    reds = [plane for plane in planes if plane.name == "red"]
-    sizes = {id(red): metres_per_pixel(red.grid) if red.grid.crs else 0 for red in reds}
-    finest = [red for red in reds if sizes[id(red)] <= 1.3 * min(sizes.values())]
-    for red in finest or planes[:1]:
-
-        def distance(plane: Plane, red: Plane = red) -> tuple[bool, bool, float]:
-            same_folder = PurePosixPath(plane.file).parent == PurePosixPath(red.file).parent
-            return plane.file != red.file, not same_folder, abs(plane.grid.transform.determinant)
-
-        here = red.grid.extent.geom
-        alike = [
-            plane
-            for plane in planes
-            if plane.grid.crs == red.grid.crs
-            and (plane.grid.extent.geom & here).area > 0.5 * here.area
-        ]
-        yield {plane.name: plane for plane in sorted(alike, key=distance, reverse=True)}
-
-
-def _scene(planes: dict[str, Plane], offset: float | None) -> Scene:
+def _scene(planes: dict[str, Plane]) -> Scene:
     first = planes.get("red") or next(iter(planes.values()))
     product, file = first.product, PurePosixPath(first.file)
     if missing := [BANDS[name].code for name in FINE if name not in planes]:
@@ -181,7 +175,7 @@ def _scene(planes: dict[str, Plane], offset: float | None) -> Scene:
             band: Asset(
                 plane.band,
                 plane.scale,
-                next(n for n in (offset, plane.offset, by_baseline) if n is not None),
+                by_baseline if plane.offset is None else plane.offset,
             )
             for band, plane in planes.items()
         },
@@ -189,7 +183,7 @@ def _scene(planes: dict[str, Plane], offset: float | None) -> Scene:
         orbit=product.orbit,
         level="L1C" if product.l1c or "cirrus" in planes else "L2A",
         processing=product.processing,
-        offset_in_doubt=offset is None and first.offset is None,
+        offset_in_doubt=first.offset is None,
         resampled=resampled,
     )
 

@@ -22,6 +22,20 @@ class Place(NamedTuple):
         values = (place.get(name) for place in places for name in (f"raster:{key}", key))
         return next((value for value in values if value is not None), None)
 
+    @property
+    def is_zarr(self) -> bool:
+        return "zarr" in (self.asset.media_type or "")
+
+    @property
+    def href(self) -> str:
+        """A Zarr group that lists several bands holds each as an array of that name."""
+        href, fields = self.asset.get_absolute_href() or self.asset.href, self.asset.extra_fields
+        listed = fields.get("eo:bands") or fields.get("bands") or []
+        if not self.is_zarr or len(listed) <= 1:
+            return href
+        folder, mark, query = href.partition("?")
+        return f"{folder.rstrip('/')}/{listed[self.position]['name'].lower()}{mark}{query}"
+
     def number(self, key: str) -> float | None:
         return None if self.stated(key) is None else float(self.stated(key))
 
@@ -54,5 +68,7 @@ def _candidates(key: str, asset: pystac.Asset) -> Iterator[tuple[tuple[Any, ...]
         yield from (candidate(name, 0, 1) for name in codes if name)
     for position, band in enumerate(listed):
         spellings = (band.get(k) for k in ("name", "common_name", "eo:common_name"))
-        if name := next(filter(None, (band_name(str(one)) for one in spellings)), None):
+        name = next(filter(None, (band_name(str(one)) for one in spellings)), None)
+        # An EOPF group may list a band once for each pixel size, as r10m/b02 and r20m/b02.
+        if name and not re.match(rf"r(?!{BANDS[name].metres}m)\d+m/", str(band.get("name"))):
             yield candidate(name, position, 2)

@@ -3,6 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import pystac
@@ -12,18 +13,32 @@ from odc.geo.geobox import GeoBox
 
 from s2superf.core.bands import FINE, OFFSET
 from s2superf.core.geometry import LONLAT, polygons_of, projected
-from s2superf.sources.download import Address
+from s2superf.sources.download import Address, Downloads
 from s2superf.sources.providers import CHARGING_BUCKETS, provider_of
 from s2superf.sources.rasters import RasterFile, opened, stored_grid
 from s2superf.sources.regrid import scene_grid
-from s2superf.sources.scenes import FIRST_BASELINE_WITH_OFFSET, Asset, Scene, baseline_in, orbit_in
+from s2superf.sources.scenes import (
+    FIRST_BASELINE_WITH_OFFSET,
+    Asset,
+    Scene,
+    StoredBand,
+    baseline_in,
+    orbit_in,
+)
 from s2superf.sources.stac.assets import Place, places_of
+from s2superf.store.cache import Cache
 
-Probe = Callable[[Address, str], GeoBox]  # the grid that a file states, given its identity
+Probe = Callable[[Address, str, bool], GeoBox]  # `probed`, with downloads at hand
 
 
-def _local_grid(address: Address, identity: str) -> GeoBox:
-    return opened(address, stored_grid)
+def probed(address: Address, identity: str, is_zarr: bool, cache: Cache | None = None) -> GeoBox:
+    """The grid that an asset's own file states."""
+    with closing(Downloads(cache or Cache(), 1)) as downloads:
+        if not is_zarr:
+            return opened(address, stored_grid, downloads, identity)
+        from s2superf.sources.eopf import grid_of  # zarr is slow to import
+
+        return grid_of(address, identity, downloads)
 
 
 def item_time(item: pystac.Item) -> dt.datetime:
@@ -31,9 +46,7 @@ def item_time(item: pystac.Item) -> dt.datetime:
     return time.astimezone(dt.UTC) if time.tzinfo else time.replace(tzinfo=dt.UTC)
 
 
-def parse_scene(
-    item: pystac.Item, landing_id: str = "", probe: Probe = _local_grid
-) -> Scene | None:
+def parse_scene(item: pystac.Item, landing_id: str = "", probe: Probe = probed) -> Scene | None:
     """None for an item without the four 10 m bands."""
     places, properties = places_of(item), item.properties
     if not set(FINE) <= set(places):
@@ -47,19 +60,26 @@ def parse_scene(
     def located(place: Place) -> tuple[Address, str]:
         asset = place.asset
         key = next(key for key, one in item.assets.items() if one is asset)
-        href = asset.get_absolute_href() or asset.href
         version = asset.extra_fields.get("file:checksum") or properties.get("updated")
-        address = Address(f"the {key} asset of {item.id}", href, provider, charges)
+        address = Address(f"the {key} asset of {item.id}", place.href, provider, charges)
         return address, address.identity(f"{generated} {version}")
 
-    stored = _stated_grid(fields) or probe(*located(red))
+    stored = _stated_grid(fields) or probe(*located(red), red.is_zarr)
     if stored.crs is None:
         stored = GeoBox(stored.shape, stored.transform, _stated_crs(fields))
     grid, outline, resampled = scene_grid(stored, f"item {item.id}")
     assert grid.crs and grid.crs.epsg
+
+    def band(place: Place) -> StoredBand:
+        if not place.is_zarr:
+            return RasterFile(*located(place), stored, place.position, place.number("nodata"))
+        from s2superf.sources.eopf import ZarrArray
+
+        return ZarrArray(*located(place), stored)
+
     assets = {
         name: Asset(
-            RasterFile(*located(place), stored, place.position, place.number("nodata")),
+            band(place),
             place.number("scale"),
             _offset(place, baseline, removed),
         )

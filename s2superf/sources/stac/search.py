@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 TIMEOUT = 60  # seconds
 PAGE_SIZES = (100, 25, 5)  # servers answer pages that are too large for them with HTTP 500
+WAITS = (0.5, 2, 4)  # seconds before each further attempt
+THROTTLED = re.compile(r'\s*{\s*"message"\s*:\s*"Forbidden"\s*}\s*')  # Earth Search's 403
 SENTINEL_2 = re.compile(r"sentinel.?2|(^|[^a-z0-9])s2", re.IGNORECASE)
 
 
@@ -226,17 +228,24 @@ class Catalog:
 
 
 class _ApiIO(StacApiIO):
-    """urllib3 retries until an answer begins; this also retries one that breaks off."""
+    """urllib3 retries by status alone. This retries the passing faults that no status shows."""
 
     def request(self, *arguments: Any, **options: Any) -> str:
-        for wait in (0.5, 2, 4):
+        for wait in (*WAITS, 0):
             try:
-                return super().request(*arguments, **options)
+                text = super().request(*arguments, **options)
+                if not re.match(r"[\s\ufeff]*<", text):
+                    return text
+                reason = "it sends a web page: it is under maintenance, or --catalog is no STAC"
             except APIError as error:
-                if not isinstance(error.__context__, ChunkedEncodingError):
+                if isinstance(error.__context__, ChunkedEncodingError):
+                    reason = "its answer breaks off"
+                elif getattr(error, "status_code", None) == 403 and THROTTLED.fullmatch(str(error)):
+                    reason = "HTTP 403, with which it throttles"
+                else:
                     raise
             time.sleep(wait)
-        return super().request(*arguments, **options)
+        raise APIError(reason)
 
 
 def _items(documents: Iterable[tuple[dict[str, Any], str | None]]) -> list[pystac.Item]:

@@ -1,6 +1,5 @@
 """The scenes of a catalog that a job can read, each with its cloud mask."""
 
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,9 +10,10 @@ from s2superf.core.errors import NoImageryError
 from s2superf.core.settings import SourceSettings
 from s2superf.core.times import Period
 from s2superf.sources.choice import obstacle, usable, with_masks
-from s2superf.sources.download import Address, Downloads
-from s2superf.sources.rasters import opened, stored_grid
+from s2superf.sources.download import Address
+from s2superf.sources.encodings import as_given
 from s2superf.sources.scenes import Scene
+from s2superf.sources.stac.items import probed
 from s2superf.sources.stac.search import Catalog
 from s2superf.store.cache import Cache
 
@@ -57,25 +57,22 @@ class StacSource:
                 f"at longitude {centre.x:.4f}, latitude {centre.y:.4f}; "
                 f"check that these are not swapped, or {self.more_dates}"
             )
-        scenes = usable(scenes, settings.bands, settings.requester_pays)
-        if settings.offset is not None:
-            scenes = [scene.with_offset(settings.offset, from_pixels=False) for scene in scenes]
+        scenes = as_given(usable(scenes, settings.bands, settings.requester_pays), settings)
         l1c = [scene for scene in scenes if scene.level == "L1C"]
         if settings.cloud_mask in ("auto", "s2cloudless") and len(l1c) < len(scenes):
             l1c += self._l1c_scenes(catalog, shapes, period)
         return with_masks(scenes, l1c, settings.cloud_mask, settings.requester_pays)
 
-    def _probe(self, address: Address, identity: str) -> GeoBox:
+    def _probe(self, address: Address, identity: str, is_zarr: bool) -> GeoBox:
         if error := obstacle(address, self.settings.requester_pays):
             raise error
-        with closing(Downloads(Cache.of(self.settings), 1)) as downloads:
-            return opened(address, stored_grid, downloads, identity)
+        return probed(address, identity, is_zarr, Cache.of(self.settings))
 
     def _l1c_scenes(
         self, main: Catalog, shapes: list[shapely.Geometry], period: Period
     ) -> list[Scene]:
         catalog = Catalog(self.settings.l1c_catalog) if self.settings.l1c_catalog else main
-        if self.settings.cloud_mask == "auto" and catalog.provider.l1c_charges:
+        if self.settings.cloud_mask == "auto" and catalog.provider.l1c_is_dear:
             return []
         collection = catalog.l1c_collection()
         return catalog.scenes(collection, shapes, period, self._probe) if collection else []
