@@ -187,6 +187,7 @@ def test_a_file_per_field_is_the_farm(tmp_path, packing):
 def test_unlike_layers_are_no_farm_and_a_zip_beside_its_content_is_no_second_one(tmp_path):
     table(["a", "b"]).to_file(tmp_path / "fields.geojson")
     zipped(tmp_path / "fields.zip", {"fields.geojson": (tmp_path / "fields.geojson").read_bytes()})
+    zipped(tmp_path / "scene.zip", {"MTD.xml": "<a/>", "clouds.gml": "opengis.net/gml"})
     assert labels(tmp_path) == ["a", "b"]
     table(list("abcd"), depth=1)[2:].to_file(tmp_path / "lakes.geojson")
     with pytest.raises(UsageError, match="--layer"):

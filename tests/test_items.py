@@ -145,6 +145,14 @@ def test_pixels_overrule_an_offset_that_they_contradict(site, run, tmp_path, cap
     )
 
 
+def test_haze_that_lifts_every_band_by_about_the_offset_is_not_one(site):
+    frames = site.series.frames[list(CLEAR)]
+    frames[1] = frames[0] + 0.1
+    assert true_offsets(levels_of(frames), np.zeros(4)).tolist() == [0, -0.1, 0, 0]
+    frames[1, :3] -= 0.3 * (frames[0, :3] - np.median(frames[0, :3], (1, 2), keepdims=True))
+    assert not true_offsets(levels_of(frames), np.zeros(4)).any()
+
+
 def test_a_whole_series_that_would_be_negative_is_overruled_and_haze_is_not(site):
     frames = site.series.frames[list(CLEAR)]
     assert not true_offsets(levels_of(frames - 0.1), np.full(4, -0.1)).any()

@@ -130,7 +130,7 @@ def test_another_scale_is_proven_or_asked_for(site, two, read, tmp_path, factor)
     assert_true(read() if factor == 65535 else read(full_scale=factor), two)
 
 
-@pytest.mark.parametrize("farm", ["Red-Hill", "B2", "blue_nir", "Feld_B8A"])
+@pytest.mark.parametrize("farm", ["Red-Hill", "B2", "blue_nir", "Feld_B8A", "NDVI-trial"])
 @pytest.mark.parametrize("names", [CODES, ("B4", "B3", "B2", "B8"), FINE])
 def test_a_farms_name_is_no_band(site, two, read, tmp_path, farm, names):
     for time, values, _ in two:

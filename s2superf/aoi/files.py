@@ -97,7 +97,7 @@ class _Unpacking:
         # An archive that lies beside what was unpacked from it is no second farm.
         unpacked = {part.casefold() for name in found for part in (name.stem, *name.parts)}
         for name, file in archives.items():
-            if name.stem.casefold() not in unpacked and file.is_file():
+            if name.stem.casefold() not in unpacked and _holds_shapes(file):
                 found |= self.files_of(file, name.with_suffix(""), depth)
         return found
 
@@ -118,6 +118,20 @@ class _Unpacking:
                 member.filename = str(path)
                 packed.extract(member, folder)
         return folder
+
+
+def _holds_shapes(archive: Path) -> bool:
+    """Rather than photos or scenes, whose metadata is JSON, XML or GML too."""
+    if not archive.is_file():
+        return False
+    with zipfile.ZipFile(archive) as packed:
+        names = members(packed, MAX_MEMBERS)
+    telling = {*FORMATS, *ARCHIVES} - {".json", ".xml", ".gml"}
+    return any(
+        name.name.upper() == "TASKDATA.XML"
+        or not telling.isdisjoint(part.suffix.lower() for part in (name, name.parent))
+        for name in names
+    )
 
 
 def _files_in(folder: Path) -> list[Path]:

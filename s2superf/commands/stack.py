@@ -35,7 +35,7 @@ from s2superf.store.work import Work
 log = logging.getLogger(__name__)
 
 OPTIONS = {
-    *("date", "exclude_dates", "cloud_mask", "cloudy_parts"),
+    *("date", "exclude_dates", "cloud_mask", "cloudy_parts", "full_scale"),
     *("scale", "method", "steps", "tile_size", "device"),
 }
 

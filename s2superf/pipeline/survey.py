@@ -92,7 +92,7 @@ def survey_fields(session: Session, job: Job, fields: list[int], settings: Setti
     offsets = _contradicted_offsets(session.plan, survey)
     days = listed({scene.time.date() for scene in job.scenes if scene.id in offsets})
     if offsets and settings.offset is not None:
-        log.warning(f"The pixels of {days} contradict --offset; leave it out to have it found")
+        log.warning(f"The pixels of {days} contradict the offset of {settings.offset:g}; check it")
     elif offsets:
         log.warning(
             f"The pixels of {days} contradict their offset; reading them with the other one"

@@ -63,7 +63,7 @@ def with_export_encoding(scenes: list[Scene]) -> list[Scene]:
     with open_reader(unsure, Cache()) as reader:
         found = dict(zip(map(id, unsure), _evidence(reader, unsure), strict=True))
     seen = [own for own in found.values() if own.scale]
-    if seen and all(own.impossible for own in seen):
+    if sum(own.impossible for own in seen) > len(seen) / 2:
         raise UsageError(
             f"at a scale of {seen[0].scale:g}, these files hold reflectance far above 1; give the "
             "number that stands for 1 with --full-scale, such as 65535 for Copernicus Browser"

@@ -12,6 +12,9 @@ from s2superf.core.bands import band_name
 from s2superf.core.times import times_in
 
 CODE = re.compile(r"b\d\w?|scl")
+NOT_REFLECTANCE = re.compile(
+    r"(?i)(true|false|natural).?colou?r|classification|(?<![a-z])(tci|pvi|aot|wvp|msk|nd[a-z]{2})(?![a-z])"
+)
 # Other programs' names, as ours. A red edge without a number is no band that we know, nor red.
 SPELLINGS = {
     r"red.?edge.?(\d)": r"rededge\1",
@@ -64,7 +67,9 @@ def bands_of_files(paths: Iterable[PurePosixPath]) -> dict[PurePosixPath, str | 
             stems = [a or b for a, b in zip(_varying(stems), _varying(folders), strict=True)]
         coded = [[word for word in stem if CODE.fullmatch(word)] for stem in stems]
         has_codes = any(_band_among(codes) not in (None, "scl") for codes in coded)
-        bands |= dict(zip(own, map(_band_among, coded if has_codes else stems), strict=True))
+        for path, words, codes in zip(own, stems, coded, strict=True):
+            is_other = has_codes or NOT_REFLECTANCE.search(" ".join(words))
+            bands[path] = _band_among(codes if is_other else words)
     return bands
 
 

@@ -12,7 +12,7 @@ from s2superf.core.fingerprint import fingerprint
 from s2superf.sources.download import Address
 from s2superf.sources.encodings import BROWSER_SCALE
 from s2superf.sources.files.listing import File
-from s2superf.sources.files.names import CODE, bands_in, date_in, has_clock, words_in
+from s2superf.sources.files.names import NOT_REFLECTANCE, bands_in, date_in, has_clock
 from s2superf.sources.files.planes import Plane, product_in
 from s2superf.sources.providers import OTHER
 from s2superf.sources.rasters import RasterFile, opened, stored_grid
@@ -20,9 +20,6 @@ from s2superf.store.local import state_of
 
 RASTERS = (".tif", ".tiff", ".jp2", ".img")
 PICTURES = (".png", ".jpg", ".jpeg")
-NOT_REFLECTANCE = re.compile(
-    r"(?i)(true|false|natural).?colou?r|classification|(?<![a-z])(tci|pvi|aot|wvp|msk|nd[a-z]{2})(?![a-z])"
-)
 MAX_BANDS = 5000
 
 
@@ -72,9 +69,7 @@ def band_of(file: File, grid: GeoBox, position: int = 0) -> RasterFile:
 def planes_of(file: File, named: str | None, band_order: tuple[str, ...]) -> list[Plane]:
     """`named` is the band that the file's name stands for among the others of its date."""
     stem = file.name.stem
-    if file.suffix in PICTURES or (
-        NOT_REFLECTANCE.search(stem) and not any(map(CODE.fullmatch, words_in(stem)))
-    ):
+    if file.suffix in PICTURES or (NOT_REFLECTANCE.search(stem) and not named):
         raise NoReflectanceError(file.name.name)
     header = header_of(file)
     names = _band_names(file, header, named, band_order)
