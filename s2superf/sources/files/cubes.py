@@ -197,7 +197,7 @@ def _times(cube: "xr.Dataset", axis: str | None, label: str) -> dict[int, dt.dat
     stated: list[Any] = [
         np.atleast_1d(cube[name].values) for name in (axis, *AXES["time"]) if name in cube.coords
     ]
-    for values in (*stated, [label]):
+    for values in (*stated, [date_in(reversed(label.split("/")))]):
         times = {n: time for n, value in enumerate(values) if (time := date_in([str(value)]))}
         if times and len(values) == count:
             if len(times) < count:
