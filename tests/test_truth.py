@@ -109,7 +109,7 @@ def test_no_cloud_mask_masks_nothing(site, run):
 
 def test_bad_pixels_leave_no_ring_no_hole_and_no_clear_date(site, run, altered, tmp_path):
     def spoil(frames):
-        frames[8] = 6.5
+        frames[8, 1:] = 6.5  # in all four bands, it would be a fill
         frames[7, 0, 40, 40], frames[6, 3, 30, 50], frames[:, 2, 24, 24] = 1.5, 6.5, 6.5
 
     settings = area(site.part(20, 20, 40, 40)) | {"scale": 2}
