@@ -127,6 +127,21 @@ def test_sixteen_bits_stay_and_light_is_averaged_linearly(tmp_path):
     )
 
 
+@pytest.mark.parametrize("kind", ["png", "grey", "alpha", "twelve bits", "mixed"])
+def test_sixteen_bit_photos_as_programs_save_them(frames, tmp_path, kind):
+    white = 4095 if kind == "twelve bits" else 65535
+    paths = [tmp_path / f"{number}.{'png' if kind == 'png' else 'tif'}" for number in range(4)]
+    frames = frames.mean(-1, keepdims=True).repeat(3, -1) if kind == "grey" else frames
+    for path, frame in zip(paths, frames[..., ::-1], strict=True):
+        own = {"grey": frame[..., 0], "alpha": np.dstack([frame, np.ones(frame.shape[:2])])}
+        numbers = np.rint(white * own.get(kind, frame)).astype(np.uint16)
+        is_shallow = kind == "mixed" and path != paths[0]
+        cv2.imwrite(str(path), np.rint(numbers / 257).astype(np.uint8) if is_shallow else numbers)
+    found = sharp(paths, scale=2) / white
+    assert found.mean((0, 1)) == pytest.approx(frames[0].mean((0, 1)), abs=0.01)
+    assert np.abs(cv2.resize(found, None, fx=0.5, fy=0.5) - frames[0]).mean() < 0.03
+
+
 def test_the_paper_method_and_a_stray_photo(frames, tmp_path, caplog):
     stray = np.random.default_rng(0).uniform(size=frames[0].shape)
     result = sharp(

@@ -2,6 +2,7 @@
 
 # ruff: noqa: F811
 import datetime as dt
+import shutil
 import time
 from bisect import bisect
 from contextlib import closing
@@ -13,7 +14,7 @@ import pytest
 import rasterio
 import xarray as xr
 from servers import PAGE, THROTTLED, first_times, gateway, served, stac_api
-from support import END, lonlat
+from support import END, lonlat, reflectance
 from test_files import scenes  # noqa: F401
 from test_origins import assert_true, read, two  # noqa: F401
 
@@ -22,7 +23,7 @@ from s2superf.core.bands import BANDS, FINE
 from s2superf.core.counts import from_counts, to_counts
 from s2superf.core.errors import TransientError
 from s2superf.core.sky import scl_hints
-from s2superf.simulate.stac import EPSG
+from s2superf.simulate.stac import EPSG, write_catalog
 from s2superf.sources import download
 from s2superf.sources.download import Address, Downloads, UnreadableError
 from s2superf.sources.pixels import open_reader
@@ -98,6 +99,23 @@ def test_the_default_mask_reads_no_l1c_from_copernicus(site, tmp_path):
     assert any(b"l2a" in one for one in asked) and not any(b"l1c" in one for one in asked)
 
 
+@pytest.mark.parametrize(("wanted", "mask"), [("auto", "scl"), ("s2cloudless", "s2cloudless")])
+def test_nor_from_its_saved_items_unless_asked(
+    site, l1c_items, tmp_path, monkeypatch, wanted, mask
+):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "unused")
+    for item in l1c_items:
+        for key, asset in item.assets.items():
+            asset.href = f"s3://eodata/{item.id}/{key}.jp2"
+    l1c = str(write_catalog(tmp_path / "saved", l1c_items, "sentinel-2-l1c"))
+    settings = s2superf.Settings.of(
+        aoi="a", catalog=site.catalog, l1c_catalog=l1c, cloud_mask=wanted
+    )
+    found = StacSource(settings, True).scenes([lonlat(site.box)], PERIOD)
+    assert min(found, key=lambda scene: scene.time).mask == mask
+
+
 @pytest.mark.parametrize("fault", [THROTTLED, PAGE])
 def test_a_catalogs_passing_faults_are_retried_and_then_exit_75(site, impatient, fault):
     with gateway(site.catalog.parent) as server:
@@ -160,6 +178,16 @@ def test_eopf_products_on_disk(site, two, read, tmp_path, version):
         UnreadableError, match="lacks its CRS"
     ):  # EOPF-Sample-Service/xarray-eopf#88
         read()
+
+
+def test_an_eopf_product_gives_a_result_once_it_is_unpacked(site, two, tmp_path):
+    product = write_eopf(tmp_path / "in", site, *two[0], 2)
+    settings = {"scale": 2, "products": "reflectance", "output": tmp_path / "out"}
+    packed = shutil.make_archive(str(tmp_path / "a"), "zip", product.parent, product.name)
+    with pytest.raises(s2superf.UsageError, match="unpack it"):
+        s2superf.superresolve(catalog=packed, **settings)
+    (item,) = s2superf.superresolve(catalog=product, **settings).items
+    assert reflectance(item).mean((1, 2)) == pytest.approx(two[0][1].mean((1, 2)), abs=0.001)
 
 
 @pytest.mark.parametrize(("version", "per_band"), [(2, True), (3, True), (2, False)])

@@ -72,7 +72,12 @@ class StacSource:
         self, main: Catalog, shapes: list[shapely.Geometry], period: Period
     ) -> list[Scene]:
         catalog = Catalog(self.settings.l1c_catalog) if self.settings.l1c_catalog else main
-        if self.settings.cloud_mask == "auto" and catalog.provider.l1c_is_dear:
+        only_cheap = self.settings.cloud_mask == "auto"
+        if only_cheap and catalog.provider.l1c_is_dear:
             return []
         collection = catalog.l1c_collection()
-        return catalog.scenes(collection, shapes, period, self._probe) if collection else []
+        found = catalog.scenes(collection, shapes, period, self._probe) if collection else []
+        # Items that were saved elsewhere are known by their addresses.
+        return [
+            s for s in found if not (only_cheap and s.address and s.address.provider.l1c_is_dear)
+        ]
