@@ -102,8 +102,7 @@ def _solved(
     if not fast and engine.device == "cpu":
         seconds = paper_seconds(sum(extent.window.area for extent in extents), scale, steps)
         log.warning(slow_on_a_cpu(seconds / engine.workers))
-    middle = whole.padded(*(min(0, (SAMPLE - n) // 2) for n in whole.shape))
-    sample = to_linear(first[middle.within(whole)])
+    sample = to_linear(first[whole.middle(SAMPLE).within(whole)])
     calibration = calibrate_camera(torch.from_numpy(sample).permute(2, 0, 1))
     blur = lens_blur(sample) if settings.blur is None else settings.blur
     if fast:

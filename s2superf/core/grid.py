@@ -49,6 +49,10 @@ class Box(NamedTuple):
         columns = rows if columns is None else columns
         return Box(self.top - rows, self.left - columns, self.bottom + rows, self.right + columns)
 
+    def middle(self, side: int) -> "Box":
+        """Its central part, of at most `side` pixels each way."""
+        return self.padded(*(min(0, (side - n) // 2) for n in self.shape))
+
     def moved(self, rows: int, columns: int) -> "Box":
         return Box(self.top + rows, self.left + columns, self.bottom + rows, self.right + columns)
 

@@ -135,7 +135,7 @@ def _with_scale(scene: Scene, scale: float | None) -> Scene:
 def _evidence(reader: Reader, scenes: list[Scene]) -> list[Evidence]:
     def of(scene: Scene) -> Evidence:
         whole = Box.around(tuple(scene.grid.boundingbox))
-        middle = whole.padded(*(min(0, (MIDDLE - n) // 2) for n in whole.shape)).geobox(scene.epsg)
+        middle = whole.middle(MIDDLE).geobox(scene.epsg)
         overview = scene.grid.zoom_out(max(1, max(whole.shape) // OVERVIEW))
         # A catalog's files have overviews. The user's may have none, and be slow to read whole.
         for grid in (overview,) if scene.address else (middle, overview):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from s2superf.core.bands import SCALE
+from s2superf.core.bands import OFFSET, SCALE
 from s2superf.core.counts import to_counts
 
 # Beyond these, a value is a fill that no tag names. Atmospheric correction overshoots less, and
@@ -15,7 +15,7 @@ SAMPLED = 4000  # numbers, to tell reflectance from counts
 LEAST_COUNTS = 3  # the lower quartile of counts is above this, and that of reflectance below
 CLASSES, UNCLASSIFIED = 11, 7  # of Sen2Cor
 # Scripts that scale a whole image do the same to its SCL: (scale, offset).
-CLASS_ENCODINGS = ((1, 0), (SCALE, 0), (1, -1000), (SCALE, -0.1))
+CLASS_ENCODINGS = ((1, 0), (SCALE, 0), (1, -1000), (SCALE, OFFSET))
 
 
 def without_nodata(numbers: np.ndarray, nodata: float | None) -> np.ndarray:
@@ -33,6 +33,8 @@ def without_nodata(numbers: np.ndarray, nodata: float | None) -> np.ndarray:
 
 def is_reflectance(numbers: np.ndarray) -> bool:
     """Rather than counts, which are whole and mostly far larger."""
+    if not (numbers < LEAST_COUNTS).any():
+        return False
     sample = numbers.ravel()[:: numbers.size // SAMPLED + 1]
     if not (sample % 1 > 0).any():  # fills are whole, and may be most of a window
         sample = numbers
@@ -42,7 +44,7 @@ def is_reflectance(numbers: np.ndarray) -> bool:
 
 def reflectance_of(numbers: np.ndarray, scale: float | None, offset: float) -> np.ndarray:
     """NaN for no data. Without a `scale`, the numbers are reflectance already, or usual counts."""
-    if scale is not None or not (numbers < LEAST_COUNTS).any() or not is_reflectance(numbers):
+    if scale is not None or not is_reflectance(numbers):
         numbers = numbers * np.float32(scale or SCALE) + np.float32(offset)
     return np.where(numbers < DARKEST, np.float32("nan"), numbers)
 

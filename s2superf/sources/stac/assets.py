@@ -29,8 +29,7 @@ class Place(NamedTuple):
     @property
     def href(self) -> str:
         """A Zarr group that lists several bands holds each as an array of that name."""
-        href, fields = self.asset.get_absolute_href() or self.asset.href, self.asset.extra_fields
-        listed = fields.get("eo:bands") or fields.get("bands") or []
+        href, listed = self.asset.get_absolute_href() or self.asset.href, _listed_bands(self.asset)
         if not self.is_zarr or len(listed) <= 1:
             return href
         folder, mark, query = href.partition("?")
@@ -47,9 +46,13 @@ def places_of(item: pystac.Item) -> dict[str, Place]:
     return {name: place for _, name, place in ranked}
 
 
+def _listed_bands(asset: pystac.Asset) -> list[dict[str, Any]]:
+    return asset.extra_fields.get("eo:bands") or asset.extra_fields.get("bands") or []
+
+
 def _candidates(key: str, asset: pystac.Asset) -> Iterator[tuple[tuple[Any, ...], str, Place]]:
     """Each with a rank; the lowest is the best."""
-    words, fields = re.split(r"[^a-z0-9]+", key.lower()), asset.extra_fields
+    words = re.split(r"[^a-z0-9]+", key.lower())
     kind = asset.media_type or "image"
     if PICTURES & {*words, *(asset.roles or [])} or re.search("xml|json|png|jpeg$|text", kind):
         return
@@ -59,7 +62,7 @@ def _candidates(key: str, asset: pystac.Asset) -> Iterator[tuple[tuple[Any, ...]
         misfit = any(size != BANDS[name].metres for size in sizes)
         return (misfit, doubt, len(words), key), name, Place(asset, position)
 
-    listed = fields.get("eo:bands") or fields.get("bands") or []
+    listed = _listed_bands(asset)
     if name := band_name(key):
         yield candidate(name, 0, 0)
     elif len(listed) <= 1 and not {"mask", "msk", "qa", "detfoo", "qualit"} & set(words):
