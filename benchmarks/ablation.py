@@ -17,7 +17,8 @@ from s2superf.simulate.series import Series, simulate_series
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.fit import Frames
-from s2superf.solve.render import Recipe, Renderer
+from s2superf.solve.recipe import Recipe
+from s2superf.solve.render import Renderer
 from s2superf.solve.sensor import Sentinel2
 
 INNER = np.s_[:, 60:-60, 60:-60]
@@ -51,7 +52,7 @@ def score(series: Series, options: FastOptions) -> tuple[float, float]:
     """dB over bicubic interpolation of the first date, and the interval's coverage."""
     values = torch.tensor(series.frames)
     frames = Frames(values, torch.ones_like(values[:, :1]), (0,) * len(values))
-    recipe = Recipe(5, fast=options, calibration=calibrate([frames]))
+    recipe = Recipe(5, options=options, calibration=calibrate([frames]))
     fit = fit_fast(frames, recipe.calibration, options)
     image = Renderer(frames, fit, recipe).image(torch.arange(len(values)))
     in_place = (

@@ -15,7 +15,7 @@ from s2superf.solve.lattice import lattice_of
 from s2superf.solve.likelihood import Likelihood
 from s2superf.solve.orbit import Orbit
 from s2superf.solve.prior import Deblur
-from s2superf.solve.render import Recipe
+from s2superf.solve.recipe import Recipe
 from s2superf.solve.stacking import stacked
 
 STAGES = {
@@ -86,9 +86,9 @@ def print_kernels(tile: Frames, recipe: Recipe, device: str) -> None:
     orbit = Orbit(values, weights, lattice, Likelihood(values[0], recipe.calibration.noise), 2)
     colours, warps = torch.eye(4, device=device), weights * 0j
     transfer, strength = recipe.sensor.transfer(grid), grid.new_full((), 1e-5)
-    deblur = Deblur(transfer, orbit.trust + 0.1, colours, 2, penalty=7e-4, ridge=2e-6)
+    deblur = Deblur(transfer, orbit.trust + 0.1, colours, 2, penalty=4e-4, ridge=2e-6)
     kernels = {
-        "Predicting frames": lambda: orbit.compare(spectrum, shifts, warps, 4),
+        "Predicting frames": lambda: orbit.compare(spectrum, shifts, warps),
         "Back-projecting": lambda: orbit.back_project(values, shifts),
         "Three steps of deblurring": lambda: deblur(spectrum, strength, 3),
         "Smoothing": lambda: smooth(values, 2),

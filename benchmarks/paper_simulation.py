@@ -1,19 +1,21 @@
-"""Bilinear, `paper` and `fast` side by side on the SuperF paper's own simulation."""
+"""Bilinear, `paper`, `field` and `fast` side by side on the SuperF paper's own simulation."""
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from scipy import ndimage
 
+from s2superf.core.methods import STEPS
+from s2superf.evaluation.scores import psnr, ssim_map
 from s2superf.simulate.ground import draw_ground
-from s2superf.solve.calibration import Calibration
-from s2superf.solve.fast import FastOptions, fit_fast
+from s2superf.solve.fast import FastOptions
 from s2superf.solve.filters import cropped, shifted, wrapped
 from s2superf.solve.fit import Frames
-from s2superf.solve.paper import fit_paper
+from s2superf.solve.recipe import Recipe
 from s2superf.solve.sensor import PooledPixels
 
 SIDE, MARGIN, BORDER = 128, 16, 16
@@ -48,28 +50,30 @@ def simulate(scene: np.ndarray, scale: int) -> torch.Tensor:
     return torch.tensor(np.array(frames), dtype=torch.float32)
 
 
-def bilinear(frames: Frames, scale: int) -> torch.Tensor:
+def bilinear(frames: Frames, scale: int, seed: int) -> torch.Tensor:
     first = frames.values[:1]
     return torch.nn.functional.interpolate(first, scale_factor=scale, mode="bilinear")[0]
 
 
-def fast(frames: Frames, scale: int) -> torch.Tensor:
+def fitted(method: str, loss: str, frames: Frames, scale: int, seed: int) -> torch.Tensor:
     """With this simulation's sensor. Its ground never changes and its blur hides no frequency,
     so gains may be smoother, and there are many more aliases to untangle."""
     options = FastOptions(
-        PooledPixels(scale), passes=20 * scale, momentum=0.8, change_blur=3, still_scene=True
+        PooledPixels(scale), 3, loss, passes=20 * scale, momentum=0.8, still_scene=True
     )
-    fit = fit_fast(frames, Calibration(), options)
-    # The canvas lies at the frames' mean position, and the truth at the first frame's.
+    fit = Recipe(scale, method, STEPS.get(method, 0), seed, options=options).fit(frames)
+    # The canvas may lie at the frames' mean position, and the truth lies at the first frame's.
     periodic = wrapped(fit.canvas, (SIDE + MARGIN, SIDE + MARGIN))
     return cropped(shifted(periodic[None], scale * fit.affine[:1, :, 0])[0], (SIDE, SIDE))
 
 
 METHODS = {
     "bilinear": bilinear,
-    "paper-mse": lambda frames, scale: fit_paper(frames, scale, loss="mse").canvas,
-    "paper-gnll": lambda frames, scale: fit_paper(frames, scale).canvas,
-    "fast": fast,
+    "paper-mse": partial(fitted, "paper", "mse"),
+    "paper-gnll": partial(fitted, "paper", "gnll"),
+    "field-mse": partial(fitted, "field", "mse"),
+    "field-gnll": partial(fitted, "field", "gnll"),
+    "fast": partial(fitted, "fast", "gnll"),
 }
 
 
@@ -82,15 +86,7 @@ def score(result: np.ndarray, truth: np.ndarray) -> tuple[float, float]:
             for ours, theirs in zip(result, truth, strict=True)
         ]
     )
-
-    def local(image: np.ndarray) -> np.ndarray:
-        return ndimage.gaussian_filter(image, 1.5, axes=(1, 2))
-
-    a, b = local(matched), local(truth)
-    covariance = local(matched * truth) - a * b
-    variances = local(matched**2) - a**2 + local(truth**2) - b**2
-    ssim = (2 * a * b + 1e-4) * (2 * covariance + 9e-4) / (a**2 + b**2 + 1e-4) / (variances + 9e-4)
-    return -10 * np.log10(np.mean((matched - truth) ** 2)), ssim.mean()
+    return psnr(np.mean((matched - truth) ** 2)), ssim_map(matched, truth).mean()
 
 
 def main() -> None:
@@ -98,6 +94,7 @@ def main() -> None:
     parser.add_argument("--photo", type=Path, help="an 8-bit RGB image (default: drawn ground)")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     parser.add_argument("--scales", nargs="+", type=int, choices=(2, 4, 8), default=[2, 4, 8])
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -108,10 +105,12 @@ def main() -> None:
         frames = Frames(values, torch.ones_like(values[:, :1]), (0,) * FRAMES)
         for name in options.methods:
             start = time.perf_counter()
-            result = METHODS[name](frames, scale).cpu().numpy()
+            result = METHODS[name](frames, scale, options.seed).cpu().numpy()
             seconds = time.perf_counter() - start
-            psnr, ssim = score(result, scene[:, MARGIN:-MARGIN, MARGIN:-MARGIN])
-            print(f"| x{scale} | {name} | {psnr:.2f} | {ssim:.3f} | {seconds:.1f} |", flush=True)
+            decibels, ssim = score(result, scene[:, MARGIN:-MARGIN, MARGIN:-MARGIN])
+            print(
+                f"| x{scale} | {name} | {decibels:.2f} | {ssim:.3f} | {seconds:.1f} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -6,19 +6,23 @@ Run it from the repository's root as `python -m benchmarks.solver_speed`.
 import argparse
 import resource
 import time
+from dataclasses import replace
 
 import torch
 
 from benchmarks.kernels import print_kernels, print_profile
+from s2superf.core.methods import STEPS
 from s2superf.simulate.ground import draw_ground
 from s2superf.simulate.series import simulate_series
 from s2superf.solve.batching import batch_size
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.fit import Frames
-from s2superf.solve.render import Recipe, Renderer, fit_tiles
+from s2superf.solve.recipe import Recipe, fit_tiles
+from s2superf.solve.render import Renderer
 
 CORE, WINDOW = 160, 184  # the default tile, and with its halo
 KM2 = (CORE / 100) ** 2
+TRIED = {"field": (6, 24), "paper": (1, 3)}  # steps, on a CPU
 
 
 def solve(tiles: list[Frames], recipe: Recipe, device: str) -> tuple[torch.Tensor, float]:
@@ -65,13 +69,17 @@ def main() -> None:
     rate = len(batch) * KM2 / seconds
     print(f"| fast | {len(batch)} | {rate:.3g} | {peak_gigabytes(device):.1f} | {difference:.1g} |")
 
-    if device == "cuda":
-        torch.cuda.reset_peak_memory_stats()
-    few, more = (1, 3) if device == "cpu" else (20, 220)
-    short, long = (solve([tile], Recipe(5, "paper", steps), device)[1] for steps in (few, more))
-    seconds = short + (long - short) / (more - few) * (2000 - few)
-    title = f"paper, 2,000 steps, extrapolated from {more}"
-    print(f"| {title} | 1 | {KM2 / seconds:.2g} | {peak_gigabytes(device):.1f} | |")
+    for method, steps in STEPS.items():
+        if device == "cuda":
+            torch.cuda.reset_peak_memory_stats()
+        tiles = [tile] * (options.batch or batch_size(free, options.dates, (WINDOW,) * 2, method))
+        few, more = TRIED[method] if device == "cpu" else (20, 120)
+        _, short, long = (
+            solve(tiles, replace(recipe, method=method, steps=n), device)[1] for n in (1, few, more)
+        )
+        rate = len(tiles) * KM2 / (short + (long - short) / (more - few) * (steps - few))
+        title = f"{method}, {steps:,} steps, extrapolated from {more}"
+        print(f"| {title} | {len(tiles)} | {rate:.2g} | {peak_gigabytes(device):.1f} | |")
     print_profile(lambda: solve(batch, recipe, device), device)
     print_kernels(tile, recipe, device)
 

@@ -5,6 +5,7 @@ import datetime as dt
 import gc
 import io
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Callable
@@ -70,6 +71,11 @@ def output_options(command: Command) -> Command:
     )(command)
 
 
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Say what would be read and written, and stop."
+)
+
+
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {
         name: ",".join(value) if isinstance(value, tuple) else value
@@ -89,7 +95,7 @@ def commands() -> None:
 
 @commands.command()
 @settings_options
-@click.option("--dry-run", is_flag=True, help="Say what would be read and written, and stop.")
+@dry_run_option
 @output_options
 def run(dry_run: bool, as_json: bool, log_format: str, **options: Any) -> None:
     """Make a sharp image of an area."""
@@ -104,10 +110,16 @@ def run(dry_run: bool, as_json: bool, log_format: str, **options: Any) -> None:
 @commands.command()
 @settings_options
 @click.option("--reference", metavar="FILE", help="Your own sharp GeoTIFF, to compare with.")
+@click.option("--rival", metavar="FILE", help="Another program's GeoTIFF, to score likewise.")
+@dry_run_option
 @output_options
-def evaluate(as_json: bool, log_format: str, **options: Any) -> None:
+def evaluate(dry_run: bool, as_json: bool, log_format: str, **options: Any) -> None:
     """Measure whether an area's own dates confirm detail finer than 10 m."""
     with console(as_json, log_format == "json") as out:
+        if dry_run:
+            settings = given(options | dict.fromkeys(("reference", "rival")))
+            plan = s2superf.dry_run(**settings, evaluating=True)
+            out.finish(plan.lines(), asdict(plan))
         findings = s2superf.evaluate(**given(options), progress=out.progress)
         lines = [line for found in findings for line in found.lines()]
         out.finish(lines, {"fields": [asdict(found) for found in findings]})
@@ -195,6 +207,9 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     keep_freed_memory()
+    # Tasks bring their own threads, and these libraries' would only spin beside them.
+    for name in ("OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"):
+        os.environ.setdefault(name, "1")
     warnings.simplefilter("ignore")  # those of libraries are not for the command's users
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a console that lacks ² must not stop a run

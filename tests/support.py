@@ -26,7 +26,8 @@ from s2superf.simulate.stac import EPSG, series_box
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.fast import FastOptions
 from s2superf.solve.fit import Frames
-from s2superf.solve.render import Recipe, Renderer, fit_tiles
+from s2superf.solve.recipe import Recipe, fit_tiles
+from s2superf.solve.render import Renderer
 
 ROOT = Path(__file__).parents[1]
 FORMAT_1 = ROOT / "tests/data/format-1"  # written by release 0.1.0, from simulated scenes
@@ -126,7 +127,7 @@ def frames_of(series, clear=None):
 
 
 def sharpened(frames, date=0, scale=5, **options):
-    recipe = Recipe(scale, fast=FastOptions(**options), calibration=calibrate([frames]))
+    recipe = Recipe(scale, options=FastOptions(**options), calibration=calibrate([frames]))
     (fit,) = fit_tiles([frames], recipe)
     preference = (
         (torch.arange(len(frames.values), device=frames.values.device) - date)

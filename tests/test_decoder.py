@@ -12,11 +12,12 @@ from s2superf.simulate.series import simulate_series
 from s2superf.solve import fast, render
 from s2superf.solve.calibrate import calibrate
 from s2superf.solve.calibration import USUAL_NOISE
-from s2superf.solve.decoder.field import KNOTS, rasterised
+from s2superf.solve.decoder.spline import KNOTS, rasterised
 from s2superf.solve.decoder.weights import WEIGHTS
 from s2superf.solve.filters import pooled
 from s2superf.solve.fit import Frames
-from s2superf.solve.render import Recipe, Renderer, fit_tiles
+from s2superf.solve.recipe import Recipe, fit_tiles
+from s2superf.solve.render import Renderer
 from s2superf.train.probe import alike, probe
 
 SIDE = 320  # 2 m pixels
@@ -223,7 +224,7 @@ def test_the_weights_are_small_and_plain_numbers():
     assert WEIGHTS.stat().st_size < 5e6
 
 
-def test_the_weights_were_trained_on_the_clues_that_the_fit_gives(monkeypatch):
+def test_the_weights_are_known_to_suit_the_clues_that_the_fit_gives(monkeypatch):
     with np.load(WEIGHTS) as arrays:
         trained_on = arrays["probe"]
     assert alike(trained_on, probe()), "the clues have changed: see docs/decoder.md on training"

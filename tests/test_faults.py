@@ -117,7 +117,7 @@ def test_a_full_disk(job, finish, tmp_path):
 
 
 def test_a_disk_that_fills_while_rasters_are_written(job, finish, tmp_path, monkeypatch):
-    interrupted(monkeypatch, "publish_results", **job, output=tmp_path)
+    interrupted(monkeypatch, "Publication.finish", **job, output=tmp_path)
     done = subprocess.run(
         [*COMMAND, "run", *arguments(**job, output=tmp_path)],
         capture_output=True,
@@ -129,7 +129,7 @@ def test_a_disk_that_fills_while_rasters_are_written(job, finish, tmp_path, monk
 
 
 def test_damaged_files_are_made_again(job, finish, tmp_path, monkeypatch):
-    interrupted(monkeypatch, "publish_results", **job, output=tmp_path)
+    interrupted(monkeypatch, "Publication.finish", **job, output=tmp_path)
     layers, burst = solved(tmp_path)[0], next(tmp_path.glob(".s2superf/*/*.burst.npz"))
     layers.write_bytes(layers.read_bytes()[:-100])
     content = burst.read_bytes()
@@ -167,7 +167,7 @@ def today_is(monkeypatch):
 
 def test_a_resume_after_midnight_is_the_same_job(job, finish, tmp_path, monkeypatch, today_is):
     today_is(dt.date(2025, 8, 30))
-    interrupted(monkeypatch, "publish_results", **job | {"end": None}, output=tmp_path)
+    interrupted(monkeypatch, "Publication.finish", **job | {"end": None}, output=tmp_path)
     today_is(dt.date(2025, 8, 31))  # by which the first scene has left the window
     result = finish(end=None)
     assert (result.period[1], result.tiles_reused) == (dt.date(2025, 8, 30), TILES)
@@ -191,7 +191,7 @@ def test_changed_inputs_are_not_taken_from_checkpoints(site, job, tmp_path, monk
     items = [item.clone() for item in site.items]
     catalog = write_catalog(tmp_path / "in", items)
     settings = job | {"catalog": catalog, "output": tmp_path / "out", "tile_size": 160}
-    interrupted(monkeypatch, "publish_results", **settings)
+    interrupted(monkeypatch, "Publication.finish", **settings)
     items[0].properties["s2:generation_time"] = "2026-01-01T00:00:00Z"  # reprocessed, same id
     write_catalog(tmp_path / "in", items)
     assert s2superf.superresolve(**settings).tiles_reused == 0
@@ -203,7 +203,7 @@ def test_a_resumed_run_with_another_band_order_reuses_no_tile(site, tmp_path, mo
         with rasterio.open(tmp_path / f"{time_:%F}.tif", "w", "GTiff", 112, 96, 4, **place) as file:
             file.write(frame)
     settings = {"catalog": tmp_path, "offset": 0, "scale": 2, "output": tmp_path / "out"}
-    interrupted(monkeypatch, "publish_results", **settings, band_order="B2,B3,B4,B8")
+    interrupted(monkeypatch, "Publication.finish", **settings, band_order="B2,B3,B4,B8")
     result = s2superf.superresolve(**settings, band_order="B4,B3,B2,B8")
     assert result.tiles_reused == 0
     means = reflectance(result.items[0]).mean((1, 2))
@@ -215,9 +215,9 @@ def test_a_run_that_lost_its_lease_installs_nothing(job, tmp_path, monkeypatch, 
     def suspended(*arguments):
         lease = tmp_path / ".s2superf/lease"
         lease.write_text('{"owner": "another"}') if successor == "is at work" else lease.unlink()
-        return publish.publish_results(*arguments)
+        return publish.Publication(*arguments)
 
-    monkeypatch.setattr("s2superf.commands.run.publish_results", suspended)
+    monkeypatch.setattr("s2superf.commands.run.Publication", suspended)
     with pytest.raises(s2superf.TransientError, match="another run"):
         s2superf.superresolve(**job, output=tmp_path)
     assert not list(tmp_path.glob("[!.]*"))

@@ -10,8 +10,9 @@ from s2superf.export.stitch import blended
 from s2superf.solve import filters
 from s2superf.solve.dated import date_shares
 from s2superf.solve.filters import frequencies, inpainted, resampled, smooth
-from s2superf.solve.sensor import PooledPixels, Sampler, from_blocks, to_blocks
-from s2superf.tiling.tiles import HALO, NARROWEST, TileGrid
+from s2superf.solve.sampling import Sampler, Windows, from_blocks, to_blocks
+from s2superf.solve.sensor import PooledPixels
+from s2superf.tiling.tiles import HALO, NARROWEST, PAPER_WINDOWS, WINDOWS, TileGrid
 
 SEEDS = range(8)
 
@@ -45,6 +46,21 @@ def test_sampling_is_exact_and_spreading_is_its_transpose(seed):
     backward = torch.dot(blocks.flatten(), sampler.spread(samples).flatten()) * shape[0] * shape[1]
     assert torch.allclose(forward, backward, rtol=1e-3)
     assert torch.equal(from_blocks(to_blocks(spectrum, factor), factor), spectrum)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_window_reads_and_spreads_what_folding_does_with_its_frequencies(seed):
+    torch.manual_seed(seed)
+    shape, shifts = tuple((4 * torch.randint(2, 6, (2,))).tolist()), torch.randn(3, 2)
+    windows, sampler = Windows.around(torch.randn(1, 2), shape, 2), Sampler(shifts, shape, 2)
+    cuts = torch.randn(1, 2, *shape, dtype=torch.complex64)
+    nothing = cuts.new_zeros(2, 2 * shape[0], 2 * shape[1])
+    spectrum = windows.pasted(cuts, nothing)
+    assert torch.equal(windows.cut(spectrum), cuts)
+    samples = sampler.read(to_blocks(spectrum[None], 2))
+    assert torch.allclose(windows.read(cuts, shifts), samples, atol=1e-3)
+    folded = windows.cut(from_blocks(sampler.spread(samples)[:, 0], 2))
+    assert torch.allclose(windows.spread(samples, shifts), folded, atol=1e-4)
 
 
 @pytest.mark.parametrize("scale", range(3, 9))
@@ -121,6 +137,20 @@ def test_tiles_divide_any_area_and_stitch_back_exactly(seed):
         assert np.array_equal(
             blended(tiles, area, scale, 2, feather), image[:, *area.within(world, scale)]
         )
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_narrowed_tile_holds_what_is_needed_and_its_halo(seed):
+    rng, data = np.random.default_rng(seed), Box(0, 0, 500, 410)
+    needed = Box(0, 0, *rng.integers(1, 90, 2).tolist()).moved(*rng.integers(0, 320, 2).tolist())
+    for whole in extents_under(needed, data, 160):
+        part, sides = needed & whole.core, (WINDOWS, PAPER_WINDOWS)[seed % 2]
+        core, window = whole.narrowed(part, sides)
+        assert core & part == part and core & whole.core == core and window & whole.window == window
+        assert window & core.padded(HALO) == core.padded(HALO) & whole.window
+        assert not np.any(np.array(window) % 2)
+        widest = np.maximum(sides.start, np.add(core.shape, 2 * HALO + sides.step - 1))
+        assert all(window.shape <= widest)
 
 
 def test_neighbouring_tiles_fade_into_each_other():

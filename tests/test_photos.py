@@ -151,6 +151,15 @@ def test_the_paper_method_and_a_stray_photo(frames, tmp_path, caplog):
     assert "4.png" in caplog.text and np.corrcoef(result.ravel(), plain.ravel())[0, 1] > 0.8
 
 
+def test_the_field_stays_where_the_first_photo_is(frames, tmp_path):
+    ours = sharp(saved(tmp_path, frames[:, :48, :48]), scale=2, method="field", steps=60)
+    plain = cv2.resize(255 * frames[0, :48, :48], None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
+    greys = [np.float32(image.mean(2)) for image in (ours, plain)]
+    alike, warp = cv2.findTransformECC(*greys, np.eye(2, 3, dtype="f"), cv2.MOTION_TRANSLATION)
+    assert alike > 0.97 and np.abs(warp[:, 2]).max() < 0.15
+    assert np.abs(np.diff(greys[0])).max() > 1.2 * np.abs(np.diff(greys[1])).max()
+
+
 def test_the_command_writes_once_and_replaces_nothing(frames, tmp_path):
     paths = saved(tmp_path, frames, "jpg")
     done = cli("burst", *paths, scale=3, cwd=tmp_path)

@@ -51,6 +51,16 @@ def test_a_users_own_stack_gives_what_a_catalog_gives(site, run, loaded):
     assert np.abs(sharp.values[0] - reflectance(item)).mean() < 5e-4
 
 
+def test_a_stack_gives_its_fit(site, loaded):
+    found = s2superf.superresolve_stack(loaded, offset=-0.1, scale=2, with_fit=True, loss="mse")
+    assert found.gains.dims == ("overpass", "fitted_band", "y_10m", "x_10m")
+    assert list(found.overpass) == list(loaded.time) and list(found.x_10m) == list(loaded.x)
+    clear = [0, 1, 3, 4, 6, 7]
+    east = found.alignment.sel(direction="east").mean(["y_10m", "x_10m"]).values[clear]
+    assert np.std(east - 10 * site.series.affines[clear, 1, 0]) < 0.5 < east.std()
+    assert found.deviations[2].isnull().all() and found.loss[0, -1] < found.loss[0, 0]
+
+
 def test_a_stack_gives_its_quality_and_uncertainty(site, run, loaded):
     settings = {"scale": 2, "date": "2025-06-26"}
     found = s2superf.superresolve_stack(loaded, offset=-0.1, with_quality=True, **settings).isel(

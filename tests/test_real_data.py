@@ -25,7 +25,8 @@ from s2superf.core.grid import Box
 from s2superf.simulate.series import simulate_series
 from s2superf.solve.fast import FastOptions
 from s2superf.solve.fit import Frames
-from s2superf.solve.render import Recipe, Renderer, fit_tiles
+from s2superf.solve.recipe import Recipe, fit_tiles
+from s2superf.solve.render import Renderer
 from s2superf.sources.files.source import FileSource
 from s2superf.sources.scenes import group_overpasses
 from s2superf.sources.stac.items import parse_scene

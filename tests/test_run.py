@@ -30,7 +30,7 @@ from support import (
 )
 
 import s2superf
-from s2superf.core.counts import day_number
+from s2superf.core.counts import day_number, to_counts
 from s2superf.core.geometry import LONLAT, projected
 from s2superf.export import draft
 from s2superf.simulate.ground import draw_ground
@@ -184,7 +184,7 @@ def test_one_nodata_pixel_harms_nothing_else(site, run, tmp_path):
     difference = np.abs(ours - usual)
     assert difference.max() < 0.05
     difference[:, 80:125, 80:125] = difference[:, 130:175, 30:75] = 0
-    assert difference.max() < 0.003
+    assert difference.max() < 0.005 and difference.mean() < 2e-4
 
 
 def test_a_cloudy_date_is_filled_from_the_nearest_clear_one(site, run):
@@ -417,12 +417,27 @@ def test_evaluate_finds_real_detail_and_adds_it_to_the_report(site, scheduler, t
         tmp_path / "a.tif", "w", "GTiff", *grid.shape.xy, 3, dtype="uint8", **place
     ) as file:
         file.write(photo)
-    done = cli("evaluate", "--json", **settings, reference=tmp_path / "a.tif", output=tmp_path)
+    # Another program's result, in counts and with named bands, which here is merely soft.
+    soft = ndimage.gaussian_filter(site.series.truth[7][[2, 1, 0]], 4, axes=(1, 2))
+    place["transform"] = grid.transform
+    with rasterio.open(
+        tmp_path / "b.tif", "w", "GTiff", *grid.shape.xy, 3, dtype="uint16", **place
+    ) as file:
+        file.write(to_counts(soft))
+        file.descriptions = "B02", "B03", "B04"
+    images = {"reference": tmp_path / "a.tif", "rival": tmp_path / "b.tif"}
+    done = cli("evaluate", "--json", **settings, **images, output=tmp_path)
     (found,) = json.loads(done.stdout)["fields"]
     assert found["gained"] and found["withheld_gain_db"] > 1 and found["error_at_10m"] < 0.0015
     assert found["finest_detail_m"] < min(8.5, found["control_detail_m"] - 1)
     assert found["reference_over_bicubic_db"] > found["reference_over_deblurred_db"] + 0.3 > 0.8
-    assert "Withheld dates" in done.stderr and len(found["panels"]) == 4
+    assert "Withheld dates" in done.stderr and len(found["panels"]) == 5
+    compared = found["reference"]
+    assert (compared["east_m"], compared["north_m"]) == pytest.approx((3, 0), abs=0.5)
+    ours, plain, rival = (compared["scores"][key] for key in ("result", "bicubic", "rival"))
+    assert ours["psnr_db"] > plain["psnr_db"] + 0.5 and plain["psnr_db"] > rival["psnr_db"] > 25
+    assert 1 > ours["ssim"] > plain["ssim"] > rival["ssim"] > 0.5
+    assert all(ours["rmse"][band] < plain["rmse"][band] for band in ("red", "green", "blue"))
     page = (tmp_path / "report.html").read_text()
     assert (
         found["verdict"] in page
@@ -440,6 +455,22 @@ def test_evaluate_finds_real_detail_and_adds_it_to_the_report(site, scheduler, t
     ):
         with pytest.raises(s2superf.UsageError, match=words):
             s2superf.evaluate(**settings, reference=reference, output=tmp_path)
+
+
+@pytest.mark.parametrize("method", ["field", "paper"])
+def test_evaluate_takes_every_method_and_writes_its_fit(site, tmp_path, method):
+    settings = area(site.part(40, 40, 8, 8)) | {"catalog": site.catalog, "end": "2025-06-22"}
+    settings |= {"method": method, "steps": 5, "scale": 2, "output": tmp_path / "out"}
+    if method == "paper":
+        plan = json.loads(
+            cli("evaluate", "--dry-run", "--json", **settings | {"steps": 9000}).stdout
+        )
+        assert plan["cpu_seconds"] > 6 * s2superf.dry_run(**settings | {"steps": 9000}).cpu_seconds
+        assert not settings["output"].exists()
+    (found,) = s2superf.evaluate(**settings, write_fit=True)
+    assert found.method == method and np.isfinite(found.withheld_gain_db)
+    losses, alignment, _, _ = (tmp_path / "out" / name for name in found.fit)
+    assert len(losses.read_text().splitlines()) == 1 + 5 and len(pixels(alignment)) == 2 * 5
 
 
 def test_evaluate_tries_each_field_of_a_tile_on_its_own_date(site, tmp_path):

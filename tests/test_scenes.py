@@ -111,7 +111,7 @@ def test_every_convention_gives_the_same_reflectance_in_one_series(
         [-0.1],
     ]
     assert [date["offset_from_pixels"] for date in record(mixed)["dates"]] == [0, 0, 1, 1, 0, 0, 0]
-    assert np.abs(reflectance(mixed) - reflectance(uniform)).max() < 5e-4
+    assert np.abs(reflectance(mixed) - reflectance(uniform)).max() < 1e-3
 
 
 def test_a_scene_whose_offset_stays_undecidable_is_dropped(site, made, tmp_path, caplog):

@@ -10,12 +10,12 @@ from typing import Any, TextIO
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
-from s2superf.commands.estimate import paper_seconds, slow_on_a_cpu
+from s2superf.commands.estimate import descent_seconds, warn_of
 from s2superf.core.errors import UsageError
 from s2superf.core.grid import Box
-from s2superf.core.settings import PAPER_STEPS, BurstSettings
+from s2superf.core.settings import BurstSettings
+from s2superf.engine.base import Stage
 from s2superf.engine.machine import visible_gpus
 from s2superf.engine.start import in_this_process
 from s2superf.export.stitch import blended
@@ -23,15 +23,18 @@ from s2superf.photos.files import FORMATS, Photo, encoded, from_linear, read_pho
 from s2superf.photos.registration import STILL, Pose, laid_on, pyramid
 from s2superf.photos.softness import lens_blur
 from s2superf.photos.windows import window_of
+from s2superf.pipeline.progress import finish
+from s2superf.solve.fast import FastOptions
 from s2superf.solve.fit import Frames
-from s2superf.solve.photo import calibrate_camera, paper_photo, sharp_photo
+from s2superf.solve.photo import calibrate_camera, sharp_photo
+from s2superf.solve.recipe import Recipe
 from s2superf.store.local import LocalStore
 from s2superf.store.work import Work
 from s2superf.tiling.tiles import Extent, TileGrid
 
 log = logging.getLogger(__name__)
 
-TILE = {"fast": 184, "paper": 64}  # pixels
+TILE = {"fast": 184, "field": 184, "paper": 64}  # pixels
 SAMPLE = 1024  # pixels a side, from which the prior learns the scene's colours
 
 
@@ -92,44 +95,42 @@ def _solved(
     work: Work,
     progress: TextIO | None,
 ) -> np.ndarray:
-    first, scale, steps = photos[0].pixels, settings.scale, settings.steps or PAPER_STEPS
-    whole, fast = Box(0, 0, *first.shape[:2]), settings.method == "fast"
-    grid, engine = (
-        TileGrid(whole, TILE[settings.method]),
-        in_this_process(work, visible_gpus(settings.device)),
-    )
+    first, scale, method = photos[0].pixels, settings.scale, settings.method
+    whole, gpus = Box(0, 0, *first.shape[:2]), visible_gpus(settings.device)
+    grid, device = TileGrid(whole, TILE[method]), "cuda" if gpus else "cpu"
     extents = list(map(grid.extent, grid.under(whole.outline)))
-    if not fast and engine.device == "cpu":
-        seconds = paper_seconds(sum(extent.window.area for extent in extents), scale, steps)
-        log.warning(slow_on_a_cpu(seconds / engine.workers))
     sample = to_linear(first[whole.middle(SAMPLE).within(whole)])
-    calibration = calibrate_camera(torch.from_numpy(sample).permute(2, 0, 1))
+    recipe = Recipe(
+        scale,
+        method,
+        settings.step_count,
+        settings.seed,
+        options=FastOptions(loss=settings.loss),
+        calibration=calibrate_camera(torch.from_numpy(sample).permute(2, 0, 1)),
+    )
     blur = lens_blur(sample) if settings.blur is None else settings.blur
-    if fast:
+    if method != "paper":
         log.info(f"Undoing a lens blur of {blur:.2f} pixels")
 
     def solve(extent: Extent, work: Work) -> np.ndarray:
         """Counts from 1, since blending takes 0 for no data."""
         torch.set_num_threads(1)
-        window = window_of(photos, poses, extent.window, keep_pixels=fast)
-        values, weights, offsets = (torch.from_numpy(one).to(engine.device) for one in window)
+        window = window_of(photos, poses, extent.window, keep_pixels=method != "paper")
+        values, weights, offsets = (torch.from_numpy(one).to(device) for one in window)
         frames = Frames(values, weights, (0,) * len(values), offsets=offsets)
-        light = (
-            sharp_photo(frames, scale, calibration, blur)
-            if fast
-            else paper_photo(frames, scale, steps)
-        )
+        light = sharp_photo(frames, replace(recipe, advance=work.advance), blur)
         kept = light[:, *extent.kept.within(extent.window, scale)].cpu().numpy()
         return (from_linear(kept) * 65534 + 1.5).astype(np.uint16)
 
-    answers = engine.map(solve, extents, "solving")
-    tiles = [
-        (extents[n], tile)
-        for n, tile in tqdm(
-            answers, "Solving", len(extents), file=progress, disable=not progress, unit=""
-        )
-    ]
-    tiles.sort(key=lambda tile: tile[0])
+    stage, solved = Stage("Solving", "solving"), dict[Extent, np.ndarray]()
+    with in_this_process(work, gpus, len(extents)) as engine:
+        if method != "fast" and not gpus:
+            seconds = descent_seconds(sum(one.window.area for one in extents), scale, settings)
+            warn_of(seconds / min(engine.solvers, len(extents)), method)
+        for extent in extents:
+            engine.add(stage, solve, extent, partial(solved.__setitem__, extent))
+        finish(engine, stage, progress)
+    tiles = [(extent, solved[extent]) for extent in sorted(extents)]
     result = np.empty((scale * whole.shape[0], scale * whole.shape[1], 3), first.dtype)
     for strip in (box & whole for box in whole.split(64, whole.shape[1])):
         counts = blended(tiles, strip, scale, 3, feather=True).transpose(1, 2, 0)

@@ -7,9 +7,10 @@ from typing import Any
 from s2superf.core.bands import BANDS
 from s2superf.core.geometry import area_km2
 from s2superf.core.products import RASTERS
-from s2superf.core.settings import PAPER_STEPS, RasterSettings, Settings
+from s2superf.core.settings import MethodSettings, RasterSettings, Settings
 from s2superf.engine.base import Engine
-from s2superf.engine.machine import default_workers
+from s2superf.engine.machine import cpu_workers
+from s2superf.evaluation.sample import FITS, sampled, tried_extent
 from s2superf.pipeline.plan import load_area, plan_job
 from s2superf.tiling.blocks import BLOCK, blocks_for
 from s2superf.tiling.layout import Plan
@@ -18,12 +19,16 @@ log = logging.getLogger(__name__)
 
 # Rough rates on one CPU core, from the benchmarks.
 FAST_SECONDS_PER_FRAME_PIXEL = 4e-6
+FIELD_SECONDS_PER_PIXEL_STEP = 4e-6
 PAPER_SECONDS_PER_POINT_STEP = 2e-5
 WRITE_SECONDS_PER_BYTE = 6e-8
 SECONDS_PER_RESULT = 0.06
 START_SECONDS = 4
 CLEAR_SHARE = 0.5  # of the dates
 COMPRESSED = 0.7
+EVALUATION_BYTES = 300_000  # per field
+FAST_FITS = 4  # what the fits of an evaluation come to, where fewer dates are quicker
+WORTH_A_WARNING = 300  # seconds
 
 
 @dataclass(frozen=True)
@@ -48,10 +53,11 @@ class Estimate:
         ]
 
 
-def dry_run(aoi: Any = None, **options: Any) -> Estimate:
-    """What `superresolve` would read, write and take, without reading a pixel."""
+def dry_run(aoi: Any = None, *, evaluating: bool = False, **options: Any) -> Estimate:
+    """What `superresolve` would read, write and take, or else `evaluate`. It reads no pixel."""
     settings = Settings.of(aoi=aoi, **options)
     job = plan_job(load_area(settings), settings)
+    job = sampled(job) if evaluating else job
     plan, fields = job.plan, job.plan.fields
     area = sum(area_km2(field.shape) for field in fields)
     dates = sorted({str(overpass.date) for overpass in plan.overpasses})
@@ -69,10 +75,12 @@ def dry_run(aoi: Any = None, **options: Any) -> Estimate:
         for raster in map(RASTERS.__getitem__, settings.products)
     )
     shown = max(1, CLEAR_SHARE * len(dates)) if settings.date == "all" else 1
-    written = area * 1e4 * per_pixel * shown
-    workers = settings.workers or default_workers()
+    written = len(fields) * EVALUATION_BYTES if evaluating else area * 1e4 * per_pixel * shown
+    workers = settings.workers or cpu_workers()
     writing = written * WRITE_SECONDS_PER_BYTE + len(fields) * shown * SECONDS_PER_RESULT
-    seconds = START_SECONDS + solving_seconds(plan, settings, workers) + writing / workers
+    seconds = (
+        START_SECONDS + solving_seconds(plan, settings, workers, evaluating) + writing / workers
+    )
     return Estimate(
         round(area, 3),
         len(fields),
@@ -86,32 +94,41 @@ def dry_run(aoi: Any = None, **options: Any) -> Estimate:
     )
 
 
-def solving_seconds(plan: Plan, settings: RasterSettings, workers: int) -> float:
-    tiles = [tile for tile in plan.tiles if tile.fields]
+def solving_seconds(plan: Plan, settings: RasterSettings, workers: int, evaluating: bool) -> float:
+    seconds, method = [], settings.method
+    for tile in (tile for tile in plan.tiles if tile.fields):
+        extent = tried_extent(plan, tile, method) if evaluating else plan.needed(tile, method)
+        if method == "fast":
+            fit = extent.window.area * len(tile.supply.overpasses) * FAST_SECONDS_PER_FRAME_PIXEL
+            seconds.append(fit * (FAST_FITS if evaluating else 1))
+        else:
+            fit = descent_seconds(extent.window.area, settings.scale, settings)
+            seconds.append(fit * (FITS if evaluating else 1))
+    return max([sum(seconds) / workers, *seconds])
+
+
+def descent_seconds(pixels: int, scale: int, settings: MethodSettings) -> float:
+    rate = FIELD_SECONDS_PER_PIXEL_STEP
     if settings.method == "paper":
-        seconds = paper_seconds(
-            sum(t.extent.window.area for t in tiles), settings.scale, settings.steps
+        rate = scale**2 * PAPER_SECONDS_PER_POINT_STEP
+    return pixels * settings.step_count * rate
+
+
+def warn_if_slow(
+    plan: Plan, settings: RasterSettings, engine: Engine, evaluating: bool = False
+) -> None:
+    if settings.method != "fast" and engine.device == "cpu":
+        warn_of(solving_seconds(plan, settings, engine.solvers, evaluating), settings.method)
+
+
+def warn_of(seconds: float, method: str) -> None:
+    """Of a descent on a CPU."""
+    if method == "paper" or seconds > WORTH_A_WARNING:
+        quicker = "field" if method == "paper" else "fast"
+        log.warning(
+            f"--method {method} is slow on a CPU: expect about {duration(seconds)}. "
+            f"Use a GPU, fewer --steps, or --method {quicker}"
         )
-    else:
-        pixels = sum(tile.extent.window.area * len(tile.supply.overpasses) for tile in tiles)
-        seconds = pixels * FAST_SECONDS_PER_FRAME_PIXEL
-    return seconds / max(1, min(workers, len(tiles)))
-
-
-def paper_seconds(pixels: int, scale: int, steps: int | None) -> float:
-    return pixels * scale**2 * (steps or PAPER_STEPS) * PAPER_SECONDS_PER_POINT_STEP
-
-
-def warn_if_slow(plan: Plan, settings: RasterSettings, engine: Engine) -> None:
-    if settings.method == "paper" and engine.device == "cpu":
-        log.warning(slow_on_a_cpu(solving_seconds(plan, settings, engine.workers)))
-
-
-def slow_on_a_cpu(seconds: float) -> str:
-    return (
-        f"--method paper is slow on a CPU: expect about {duration(seconds)}. "
-        "Use a GPU, fewer --steps, or --method fast"
-    )
 
 
 def duration(seconds: float) -> str:

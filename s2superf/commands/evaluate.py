@@ -4,54 +4,62 @@ import datetime as dt
 import logging
 import uuid
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
-
+from s2superf.commands.estimate import warn_if_slow
 from s2superf.core.errors import NoImageryError, UsageError
-from s2superf.core.grid import Box
-from s2superf.core.settings import Settings
-from s2superf.evaluation.reference import Reference
-from s2superf.evaluation.trial import Trial, TrialOrder, run_trial
-from s2superf.evaluation.verdict import Evaluation, judged
+from s2superf.core.settings import RasterSettings, Settings
+from s2superf.engine.base import Stage
+from s2superf.evaluation.reference import SharpImage
+from s2superf.evaluation.sample import sampled, tried_extent, view_of
+from s2superf.evaluation.trial import Trial, TrialOrder, Viewpoint, run_trial
+from s2superf.evaluation.verdict import Evaluation, best_view, judged
 from s2superf.output.holding import Output
 from s2superf.pipeline.calibrate import calibrate_sites
-from s2superf.pipeline.plan import Job, load_area, plan_job, with_true_offsets
+from s2superf.pipeline.plan import load_area, plan_job, with_true_offsets
 from s2superf.pipeline.session import Session, open_session
 from s2superf.pipeline.survey import Survey, survey_fields
 from s2superf.store.files import HIDDEN
-from s2superf.tiling.layout import Plan, Tile
+from s2superf.tiling.layout import Tile
 
 log = logging.getLogger(__name__)
 
-VIEW = 24, 96  # 10 m pixels a side of the part that is compared, at least and at most
-TILES = 4  # per field, spread evenly
-
 
 def evaluate(
-    aoi: Any = None, *, reference: Any = None, progress: TextIO | None = None, **options: Any
+    aoi: Any = None,
+    *,
+    reference: Any = None,
+    rival: Any = None,
+    progress: TextIO | None = None,
+    **options: Any,
 ) -> list[Evaluation]:
     """Measure, for each field, whether the dates confirm detail finer than 10 m.
 
-    `reference` is the path of a sharp GeoTIFF of the same ground, if there is one. The findings
-    are also added to the output's report.
+    `reference` is the path of a sharp GeoTIFF of the same ground, if there is one, and `rival` that
+    of another program's result, to be scored against it too. The findings are also added to the
+    output's report.
     """
     settings = Settings.of(aoi=aoi, **options)
-    if settings.method != "fast":
-        raise UsageError("evaluate fits each tile seven times, which needs --method fast")
+    if rival and not reference:
+        raise UsageError("--rival is scored against a --reference; give that too")
     area, output = load_area(settings), Output(settings.output)
     output.refuse_if_foreign()
-    sharp = Reference(Path(reference).expanduser()) if reference else None
-    job = _sampled(with_true_offsets(plan_job(area, settings), settings))
+    images = (
+        SharpImage(Path(reference).expanduser(), "--reference") if reference else None,
+        SharpImage(Path(rival).expanduser(), "--rival", fewest_bands=3) if rival else None,
+    )
+    job = sampled(with_true_offsets(plan_job(area, settings), settings))
     folder = f"{HIDDEN}/{uuid.uuid4().hex}"  # its own, since it holds no lock yet
     try:
         with open_session(
             job.plan, job.sound_fields, settings, output.store, folder, progress
         ) as session:
+            warn_if_slow(job.plan, settings, session.engine, evaluating=True)
             survey = survey_fields(session, job, job.sound_fields, settings)
-            trials = _trials(session, survey, sharp, settings.scale)
+            trials = _trials(session, survey, images, settings.only(RasterSettings))
     finally:
         output.store.remove(folder)
     for index in set(job.sound_fields) - trials.keys():
@@ -63,26 +71,29 @@ def evaluate(
         log.warning(f"{name} failed: {error}")
     with output:
         output.hold()
-        fields, pictures, evaluations = output.roster.named(job.plan.fields, settings), {}, []
+        fields, files, evaluations = output.roster.named(job.plan.fields, settings), {}, []
         for index, own in sorted(trials.items()):
             period = str(area.period[0]), str(area.period[1])
             date = str(job.plan.times[survey.fields[index].shown[-1]].date())
-            evaluations.append(found := judged(fields[index], index, own, period, date))
-            # The largest file has the most to show.
-            view = max(
-                (t.views[index] for t in own), key=lambda v: (v.errors is not None, len(v.picture))
-            )
-            pictures[found.picture] = view.picture
-            if sharp and view.errors is None:
+            found = judged(fields[index], index, own, period, date, settings.method)
+            evaluations.append(found)
+            files[found.picture] = best_view(own, index).picture
+            files |= {name: content for trial in own for name, content in trial.fit.items()}
+            if reference and not found.reference:
                 log.warning(f"{found.name}: the reference does not show the ground that was tried")
-        output.write(pictures)
+            elif rival and found.reference and "rival" not in found.reference.scores:
+                log.warning(f"{found.name}: the rival does not show the ground that was tried")
+        output.write(files)
         output.add_evaluations(list(map(asdict, evaluations)))
         output.write_overview()
     return evaluations
 
 
 def _trials(
-    session: Session, survey: Survey, sharp: Reference | None, scale: int
+    session: Session,
+    survey: Survey,
+    images: tuple[SharpImage | None, ...],
+    settings: RasterSettings,
 ) -> dict[int, list[Trial]]:
     """By field. Neighbours share the trial of a tile only where they show the same date."""
     plan = session.plan
@@ -91,46 +102,27 @@ def _trials(
         for tile in plan.tiles_of[index] if own.shown else ():
             members[tile, plan.times[own.shown[-1]]].append(index)
     calibrations = calibrate_sites(session, survey, (n for own in members.values() for n in own))
-    orders = [
-        TrialOrder(
+    stage, answers = Stage("Testing", "solving"), dict[int, Trial | None]()
+    for position, ((tile, time), fields) in enumerate(members.items()):
+        extent, viewpoints = tried_extent(plan, tile, settings.method), {}
+        for index in fields:
+            box = view_of(plan, tile, extent, index)
+            grid = box.geobox(tile.epsg, settings.scale)
+            viewpoints[index] = Viewpoint(box, *(one.on(grid) if one else None for one in images))
+        order = TrialOrder(
             survey.names.burst(tile),
+            tile.epsg,
+            extent.window,
             time,
-            {index: _view(plan, tile, index, sharp, scale) for index in fields},
-            scale,
+            viewpoints,
+            settings,
             calibrations[tile.site],
             session.engine.device,
         )
-        for (tile, time), fields in members.items()
-    ]
-    answers, trials = dict(session.run("Testing", run_trial, orders, "solving")), defaultdict(list)
-    for trial in filter(None, map(answers.get, range(len(orders)))):
+        session.engine.add(stage, run_trial, order, partial(answers.__setitem__, position))
+    session.finish(stage)
+    trials = defaultdict(list)
+    for trial in filter(None, map(answers.get, sorted(answers))):
         for index in trial.views:
             trials[index].append(trial)
     return trials
-
-
-def _sampled(job: Job) -> Job:
-    """With a few tiles of each field, spread evenly, so that no others are read."""
-    fields: dict[Tile, list[int]] = {}
-    for index, tiles in enumerate(job.plan.tiles_of):
-        for position in np.linspace(0, len(tiles) - 1, min(len(tiles), TILES)).astype(int):
-            fields.setdefault(tiles[position], []).append(index)
-    tiles = [
-        replace(tile, fields=tuple(fields.get(tile, ())))
-        for tile in job.plan.tiles
-        if tile in fields or not tile.fields
-    ]
-    return replace(job, plan=replace(job.plan, tiles=tiles))
-
-
-def _view(
-    plan: Plan, tile: Tile, field: int, reference: Reference | None, scale: int
-) -> tuple[Box, np.ndarray | None]:
-    """A square on the field's part of the tile."""
-    core = tile.extent.core
-    part = plan.parts[field][tile.epsg] & core.padded(1).outline
-    box = core if part.is_empty else Box.around(part.bounds)
-    half = int(np.clip(max(box.shape) + 8, *VIEW)) // 2
-    row, column = (box.top + box.bottom) // 2, (box.left + box.right) // 2
-    box = Box(row, column, row, column).padded(half) & tile.extent.kept
-    return box, reference.brightness(box.geobox(tile.epsg, scale)) if reference else None

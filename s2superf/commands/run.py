@@ -1,5 +1,6 @@
 """`s2superf run`: make the difference between what an output holds and what it should."""
 
+import datetime as dt
 import logging
 import threading
 from contextlib import ExitStack
@@ -21,13 +22,14 @@ from s2superf.export.items import StoredItem, percent
 from s2superf.output.holding import Output
 from s2superf.pipeline.calibrate import calibrate_sites
 from s2superf.pipeline.checkpoint import Checkpoint
-from s2superf.pipeline.plan import load_area, plan_job, with_true_offsets
-from s2superf.pipeline.publish import Publishing, publish_results
+from s2superf.pipeline.head_start import HeadStart
+from s2superf.pipeline.plan import Job, load_area, plan_job, with_true_offsets
+from s2superf.pipeline.publish import Publication, Publishing
 from s2superf.pipeline.request import Request
-from s2superf.pipeline.session import open_session
+from s2superf.pipeline.session import Session, open_session
 from s2superf.pipeline.solve import solve_results
 from s2superf.pipeline.stretch import stretch_for
-from s2superf.pipeline.survey import survey_fields
+from s2superf.pipeline.survey import Survey, survey_fields
 from s2superf.pipeline.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
@@ -104,7 +106,7 @@ def _make(
         result.device = session.engine.device
         warn_if_slow(job.plan, rasters, session.engine)
         with result.timed("survey"):
-            survey = survey_fields(session, job, fields, settings)
+            survey = _surveyed(session, job, fields, upkeep)
         if not (targets := upkeep.targets(survey)):
             return set()
         if settings.zones:  # their files need it at the end, and a small job would wait for it
@@ -113,15 +115,34 @@ def _make(
             calibrations = calibrate_sites(session, survey, {n for n, _ in targets})
             wanted = [(n, target.overpass) for n, target in targets]
             solved = solve_results(session, survey.names, wanted, rasters, calibrations)
-        result.tiles_solved, result.tiles_reused = solved.solved, len(solved.layers) - solved.solved
-        with result.timed("publish"):
             stretch = stretch_for(survey.samples, rasters, upkeep.series())
             publishing = Publishing(survey, calibrations, solved, stretch, rasters, zoning)
-            failures = publish_results(session, targets, publishing, output.results, folder)
+            publication = Publication(session, publishing, output.results, folder)
+            publication.start(targets)
+            session.finish(solved.stage)
+        result.tiles_solved, result.tiles_reused = solved.solved, len(solved.layers) - solved.solved
+        with result.timed("publish"):
+            publication.finish()
+    failures = publication.failures
     upkeep.changed = True
     job.failures.update(failures)
     _describe_gaps([output.results.items[target.id] for n, target in targets if n not in failures])
     return set(failures)
+
+
+def _surveyed(session: Session, job: Job, fields: list[int], upkeep: Upkeep) -> Survey:
+    settings = upkeep.request.settings
+    # A CPU has better things to do than to guess, and a descent takes too long to be wasted.
+    if session.engine.device == "cpu" or settings.method != "fast":
+        return survey_fields(session, job, fields, settings)
+
+    def is_new(field: int, day: dt.date) -> bool:
+        return settings.overwrite or day not in upkeep.histories[field].items
+
+    head_start = HeadStart(session, settings, is_new)
+    survey = survey_fields(session, job, fields, settings, head_start.hear)
+    head_start.finish()
+    return survey
 
 
 def _describe_gaps(items: list[StoredItem]) -> None:

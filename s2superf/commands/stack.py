@@ -4,11 +4,13 @@ import datetime as dt
 import logging
 import uuid
 from collections.abc import Iterator
-from typing import Any
+from contextlib import contextmanager
+from typing import Any, TextIO
 
 import numpy as np
 import rioxarray  # noqa: F401  (adds the .rio accessor)
 import xarray as xr
+from odc.geo.geobox import GeoBox
 
 from s2superf.aoi.fields import Field
 from s2superf.commands.estimate import warn_if_slow
@@ -18,6 +20,7 @@ from s2superf.core.errors import UsageError
 from s2superf.core.gdal import unplaced_quietly, use_working_proj_data
 from s2superf.core.geometry import LONLAT, projected
 from s2superf.core.grid import Box
+from s2superf.core.products import OF_FIT, RASTERS
 from s2superf.core.settings import RasterSettings, Settings, SourceSettings
 from s2superf.engine.machine import visible_gpus
 from s2superf.engine.start import in_this_process
@@ -36,7 +39,7 @@ log = logging.getLogger(__name__)
 
 OPTIONS = {
     *("date", "exclude_dates", "cloud_mask", "cloudy_parts", "full_scale"),
-    *("scale", "method", "steps", "tile_size", "device"),
+    *("scale", "method", "steps", "loss", "seed", "blur", "tile_size", "device"),
 }
 
 
@@ -45,6 +48,8 @@ def superresolve_stack(
     *,
     offset: float | None = None,
     with_quality: bool = False,
+    with_fit: bool = False,
+    progress: TextIO | None = None,
     **settings: Any,
 ) -> xr.DataArray | xr.Dataset:
     """A sharp (time, band, y, x) array of reflectance, from one on Sentinel-2's own 10 m grid.
@@ -55,6 +60,7 @@ def superresolve_stack(
     image shows another time. The work is done in this process, and in memory.
 
     `with_quality` gives a Dataset that also holds `uncertainty`, `clear_dates` and `date_shown`.
+    `with_fit` adds every date's `alignment`, `gains` and `deviations`, and each tile's `loss`.
     """
     if unknown := settings.keys() - OPTIONS:
         raise UsageError(f"{unknown.pop()}: a stack takes only {', '.join(sorted(OPTIONS))}")
@@ -69,6 +75,7 @@ def superresolve_stack(
         start=min(days),
         end=max(days),
         products=["reflectance", *["uncertainty"] * with_quality],
+        write_fit=with_fit,
         offset=offset or 0,
         **settings,
     )
@@ -79,8 +86,11 @@ def superresolve_stack(
         raise UsageError(
             "the stack holds counts; give offset=-0.1 if they include ESA's 1000, else 0"
         )
-    with unplaced_quietly():
-        times, layers = zip(*_solved(job, chosen), strict=True)
+    solved_grid = Box.around(job.scenes[0].footprint.bounds).geobox(EPSG)
+    with unplaced_quietly(), _solved(job, chosen, progress) as stitchers:
+        times = list(stitchers)
+        layers = [_variables(time, stitchers[time], solved_grid, with_quality) for time in times]
+        fit = _fit(stitchers[times[-1]], solved_grid) if with_fit else xr.Dataset()
     fine = refined(grid, chosen.scale)
     coordinates = {
         "time": [_own_time(stack, time) for time in times],
@@ -95,49 +105,69 @@ def superresolve_stack(
         for name, first in layers[0].items()
     }
     result = xr.Dataset(variables, coordinates).set_coords("filled_share")
+    if with_fit:
+        fitted = [_own_time(stack, time) for time in job.plan.times]
+        rows, columns = (own.values for own in grid.coordinates.values())
+        result = result.merge(fit.assign_coords(overpass=fitted, y_10m=rows, x_10m=columns))
     if grid.crs:
         result = result.rio.write_crs(str(grid.crs)).rio.write_transform(fine.transform)
-    return result if with_quality else result["reflectance"]
+    return result if with_quality or with_fit else result["reflectance"]
 
 
-def _solved(job: Job, settings: Settings) -> Iterator[tuple[dt.datetime, dict[str, np.ndarray]]]:
-    """Each time that is shown, with its variables."""
-    work, rasters = (
-        Work(RemoteStore("memory://s2superf"), uuid.uuid4().hex),
-        settings.only(RasterSettings),
-    )
-    session = Session(job.plan, in_this_process(work, visible_gpus(settings.device)), [], None)
-    grid, scale = Box.around(job.scenes[0].footprint.bounds).geobox(EPSG), settings.scale
-    warn_if_slow(job.plan, rasters, session.engine)
+@contextmanager
+def _solved(
+    job: Job, settings: Settings, progress: TextIO | None
+) -> Iterator[dict[dt.datetime, Stitcher]]:
+    """By each time that is shown."""
+    work = Work(RemoteStore("memory://s2superf"), uuid.uuid4().hex)
+    rasters = settings.only(RasterSettings)
     try:
-        survey = survey_fields(session, job, [0], settings)
-        if job.failures:
-            raise job.failures[0]
-        wanted = [(0, overpass) for overpass in survey.fields[0].shown]
-        calibrations = calibrate_sites(session, survey, [0])
-        solved = solve_results(session, survey.names, wanted, rasters, calibrations)
-        for _, overpass in wanted:
-            stitcher, time = (
-                Stitcher(solved.mosaic(0, overpass), work.load),
-                job.plan.times[overpass],
-            )
-            layers = {
-                "reflectance": from_counts(stitcher.read("reflectance", refined(grid, scale))),
-                "filled_share": (stitcher.read("origin", grid)[0] > Origin.OWN).mean(),
-            }
-            if share := layers["filled_share"]:
-                log.info(f"Filled in {time:%Y-%m-%d}: {share:.1%}, from the nearest clear dates")
-            if "uncertainty" in settings.products:
-                spread = stitcher.read("uncertainty", refined(grid, scale)).astype(np.float32)
-                clear, day = stitcher.read("quality", grid).repeat(scale, 1).repeat(scale, 2)
-                layers |= {
-                    "uncertainty": np.where(spread > 0, spread * SCALE, np.nan),
-                    "clear_dates": clear,
-                    "date_shown": np.where(day > 0, day.astype("M8[D]"), np.datetime64("NaT", "D")),
-                }
-            yield time, layers
+        with in_this_process(work, visible_gpus(settings.device), len(job.plan.tiles)) as engine:
+            session = Session(job.plan, engine, [], progress)
+            warn_if_slow(job.plan, rasters, engine)
+            survey = survey_fields(session, job, [0], settings)
+            if job.failures:
+                raise job.failures[0]
+            shown, calibrations = survey.fields[0].shown, calibrate_sites(session, survey, [0])
+            wanted = [(0, overpass) for overpass in shown]
+            solved = solve_results(session, survey.names, wanted, rasters, calibrations)
+            session.finish(solved.stage)
+        yield {job.plan.times[n]: Stitcher(solved.mosaic(0, n), work.load) for n in shown}
     finally:
         work.files.remove(work.folder)
+
+
+def _variables(
+    time: dt.datetime, stitcher: Stitcher, grid: GeoBox, with_quality: bool
+) -> dict[str, np.ndarray]:
+    scale = stitcher.scale
+    layers = {
+        "reflectance": from_counts(stitcher.read("reflectance", refined(grid, scale))),
+        "filled_share": (stitcher.read("origin", grid)[0] > Origin.OWN).mean(),
+    }
+    if share := layers["filled_share"]:
+        log.info(f"Filled in {time:%Y-%m-%d}: {share:.1%}, from the nearest clear dates")
+    if with_quality:
+        spread = stitcher.read("uncertainty", refined(grid, scale)).astype(np.float32)
+        clear, day = stitcher.read("quality", grid).repeat(scale, 1).repeat(scale, 2)
+        layers |= {
+            "uncertainty": np.where(spread > 0, spread * SCALE, np.nan),
+            "clear_dates": clear,
+            "date_shown": np.where(day > 0, day.astype("M8[D]"), np.datetime64("NaT", "D")),
+        }
+    return layers
+
+
+def _fit(stitcher: Stitcher, grid: GeoBox) -> xr.Dataset:
+    """On the stack's own pixels, with NaN where an overpass was not fitted."""
+    fit = xr.Dataset({"loss": (("tile", "step"), [curve.losses for curve in stitcher.losses()])})
+    for name, parts in zip(OF_FIT, ("direction", "fitted_band", "only"), strict=True):
+        raster = RASTERS[name]
+        values = raster.values(stitcher.read(name, grid))
+        per_date = values.reshape(-1, len(raster.per_date), *values.shape[1:])
+        dimensions = "overpass", parts, "y_10m", "x_10m"
+        fit[name] = xr.DataArray(per_date, {parts: list(raster.per_date)}, dimensions)
+    return fit.squeeze("only", drop=True)
 
 
 def _own_time(stack: xr.DataArray | xr.Dataset, time: dt.datetime) -> np.datetime64:

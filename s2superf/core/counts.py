@@ -22,12 +22,17 @@ class Origin(IntEnum):
 
 def to_counts(values: np.ndarray, offset: float = OFFSET) -> np.ndarray:
     """NaN becomes 0, and nothing else does."""
-    counts = np.rint((values - offset) / SCALE).clip(1, 65535)
-    return np.where(np.isnan(counts), 0, counts).astype(np.uint16)
+    counts = np.asarray(values - offset)  # and from here in place, since these are large
+    counts /= SCALE
+    np.rint(counts, out=counts).clip(1, 65535, out=counts)
+    return np.fmax(counts, 0, out=counts).astype(np.uint16)
 
 
 def from_counts(counts: np.ndarray) -> np.ndarray:
-    return np.where(counts > 0, counts * np.float32(SCALE) + np.float32(OFFSET), np.float32("nan"))
+    values = np.asarray(counts * np.float32(SCALE))
+    values += np.float32(OFFSET)
+    values[counts == 0] = np.nan
+    return values
 
 
 def day_number(day: dt.date) -> int:

@@ -74,6 +74,14 @@ class Box(NamedTuple):
             for left in range(self.left, self.right, columns)
         ]
 
+    def without(self, hole: "Box") -> list["Box"]:
+        """What is left of it, in up to four parts, some of which may be empty."""
+        top, left, bottom, right = hole = hole & self
+        if hole.empty:
+            return [self]
+        beside = [Box(top, self.left, bottom, left), Box(top, right, bottom, self.right)]
+        return [self._replace(bottom=top), self._replace(top=bottom), *beside]
+
     def __and__(self, other: "Box") -> "Box":
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 

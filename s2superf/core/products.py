@@ -81,6 +81,16 @@ class Raster:
     def colour(self) -> bool:
         return "limits" in self.style
 
+    def values(self, layer: np.ndarray) -> np.ndarray:
+        """As they would come from its file, with NaN for no data."""
+        counts = self.convert(layer)
+        return np.where(counts != self.nodata, counts * np.float32(self.scale), np.float32("nan"))
+
+    def named(self, times: list[str], bands: tuple[str, ...]) -> "Raster":
+        """With its bands, for a job with these overpasses and `bands`."""
+        dated = (f"{time[:19]} {band}".strip() for time in times for band in self.per_date)
+        return replace(self, bands=self.bands or tuple(dated) or bands)
+
 
 def _ndvi_counts(counts: np.ndarray) -> np.ndarray:
     return np.nan_to_num(np.rint(ndvi(counts) / SCALE), nan=NO_VALUE).astype(np.int16)

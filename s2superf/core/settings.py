@@ -25,6 +25,7 @@ from pydantic import (
 
 from s2superf.core.bands import COARSE, FINE, band_name
 from s2superf.core.errors import UsageError
+from s2superf.core.methods import STEPS, Method
 from s2superf.core.times import Moment, parse_day
 
 MAX_MONTHS = 36
@@ -36,7 +37,7 @@ TAKEN_NAMES = (
 )
 Group = TypeVar("Group", bound="Validated")
 USUAL_MONTHS = 3
-PAPER_STEPS = 2000
+BLURS = (0.29, 2)  # pixels; a square pixel alone has the first
 
 
 def _listed(value: Any) -> Any:
@@ -262,16 +263,38 @@ class SourceSettings(AccessSettings, SceneSettings):
 
 
 class MethodSettings(Validated):
-    method: Literal["fast", "paper"] = Field("fast", description="The solver.")
+    method: Method = Field("fast", description="The solver.")
     steps: int | None = Field(
-        None, ge=1, le=1_000_000, description="Optimiser steps of --method paper. Default: 2000."
+        None,
+        ge=1,
+        le=1_000_000,
+        description="Optimiser steps. Default: {field} for field, {paper} for paper.".format(
+            **STEPS
+        ),
     )
+    loss: Literal["gnll", "mse"] = Field("gnll", description="What the fit minimises.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Of the first weights of field and paper.")
+
+    @model_validator(mode="after")
+    def _descends(self) -> Self:
+        if self.method == "fast" and (self.steps or self.seed):
+            option = "--steps" if self.steps else "--seed"
+            raise ValueError(f"{option} applies only to --method field and paper")
+        return self
+
+    @property
+    def step_count(self) -> int:
+        return self.steps or STEPS.get(self.method, 0)
 
 
 class RasterSettings(MethodSettings, BandSettings):
     """With the scenes and the outline, they decide a result's rasters."""
 
     scale: int = Field(5, ge=2, le=8, description="Output pixels per 10 m: 5 gives 2 m pixels.")
+    blur: Annotated[tuple[float, ...], BeforeValidator(lambda value: _as_list(value))] = Field(
+        (),
+        description="The sensor's Gaussian sigma in pixels: one, or four. Default: the method's.",
+    )
     tile_size: int = Field(160, ge=16, le=1024, description="Largest tile side, in 10 m pixels.")
     cloudy_parts: Literal["fill", "empty"] = Field(
         "fill", description="Fill them from the nearest clear dates, or leave them empty."
@@ -280,8 +303,19 @@ class RasterSettings(MethodSettings, BandSettings):
         ("all",), validate_default=True, description="The rasters to write."
     )
     write_masks: bool = Field(False, description="Also write every date's mask, as classes.")
-    write_fit: bool = Field(False, description="Also write each date's alignment, gains and noise.")
+    write_fit: bool = Field(
+        False, description="Also write each date's alignment, gains and noise, and the loss."
+    )
     crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
+
+    @field_validator("blur")
+    @classmethod
+    def _per_band(cls, value: tuple[float, ...]) -> tuple[float, ...]:
+        if len(value) not in (0, 1, len(FINE)):
+            raise ValueError(f"give one sigma, or one each for {', '.join(FINE)}")
+        if not all(BLURS[0] <= sigma <= BLURS[1] for sigma in value):
+            raise ValueError("it counts in 10 m pixels, from {} to {}".format(*BLURS))
+        return value * len(FINE) if len(value) == 1 else value
 
     @field_validator("products", mode="before")
     @classmethod
@@ -340,8 +374,6 @@ class Settings(
             raise ValueError("give the area with either --aoi or --bbox")
         if self.start and self.months:
             raise ValueError("give either --start or --months, not both")
-        if self.steps and self.method != "paper":
-            raise ValueError("--steps applies only to --method paper")
         if self.workers and self.scheduler:
             raise ValueError("--workers starts local workers, so it does not go with --scheduler")
         if self.end or not self.catalog_path:  # else the scenes may set the end

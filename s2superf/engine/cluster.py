@@ -4,11 +4,11 @@ import logging
 import time
 import uuid
 from asyncio import run_coroutine_threadsafe
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, wait
+from concurrent.futures import Future as Fetch
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
@@ -19,8 +19,8 @@ from distributed.comm import CommClosedError
 from s2superf import __version__
 from s2superf.core.errors import TransientError, UsageError
 from s2superf.core.settings import ComputeSettings
-from s2superf.engine.base import Answer, Kind, Order
-from s2superf.engine.processes import Processes
+from s2superf.engine.base import Engine, Task
+from s2superf.engine.processes import HELPER, Processes
 from s2superf.engine.relay import Relay
 from s2superf.engine.watch import Watch
 from s2superf.engine.worker import WANTS_RELAY, Raised, Ticket, perform
@@ -38,16 +38,20 @@ class Ability(NamedTuple):
     has_gpu: bool
 
 
-class Cluster:
+class Cluster(Engine):
     def __init__(self, client: Client, ticket: Ticket, watch: Watch) -> None:
+        super().__init__("cpu", 0, 0)
         self.client, self.ticket, self.watch = client, ticket, watch
-        self.device, self.workers = "cpu", 0
         self._places: dict[bool, dict[str, Any]] = {True: {}, False: {}}  # by whether it solves
+        self._running: dict[Fetch[Any], Task] = {}
+        self._arrived = SimpleQueue[Fetch[Any]]()
 
     def use_own(self, local: Processes) -> None:
-        self.workers = local.count
+        self.workers, self.solvers = local.helpers or local.solvers, local.solvers
         if local.gpus:
             self.device, self._places[True] = "cuda", {"resources": {"GPU": 1}}
+        if local.helpers:
+            self._places[False] = {"resources": {HELPER: 1}}
 
     def find_fit_workers(self, wanted_device: str) -> None:
         # A nested function travels by value, so it also runs where s2superf is missing.
@@ -65,7 +69,10 @@ class Cluster:
             return s2superf.__version__, works
 
         # An adaptive cluster starts its first worker only when there is a task for it.
-        list(self._answers([int], {}, None))
+        first = self._submitted(int, {})
+        while not wait([first], PAUSE).done:
+            self.watch.check({})
+        first.result()
         found = self.client.run(ability, wanted_device != "cpu", on_error="ignore")
         abilities = {address: Ability(*answer) for address, answer in found.items()}
         ready = [address for address, one in abilities.items() if one.version == __version__]
@@ -77,7 +84,8 @@ class Cluster:
             raise UsageError(
                 f"none of the cluster's {len(abilities)} workers has {need}; start one that has"
             )
-        self.workers, resource = len(solvers), "GPU" if with_gpu else "CPU"
+        self.workers, self.solvers = len(ready), len(solvers)
+        resource = "GPU" if with_gpu else "CPU"
         known = self.client.scheduler_info(n_workers=-1)["workers"]
         declared = {address for address in known if resource in known[address]["resources"]}
         # Addresses are named only where they must be, since that shuts out workers that join later.
@@ -88,44 +96,31 @@ class Cluster:
         if len(solvers) < len(abilities) and declared != set(solvers):
             self._places[True]["workers"] = solvers
 
-    def map(
-        self,
-        task: Callable[[Order, Any], Answer],
-        orders: Sequence[Order],
-        kind: Kind = "other",
-        at_once: int | None = None,
-    ) -> Iterator[tuple[int, Answer]]:
-        calls = (partial(perform, task, order, self.ticket) for order in orders)
-        for position, answer in self._answers(calls, self._places[kind == "solving"], at_once):
-            if isinstance(answer, Raised):
-                raise answer.error
-            yield position, answer
+    def _start(self, task: Task) -> None:
+        call = partial(perform, task.call, self.ticket)
+        fetch = self._submitted(call, self._place(task) | {"priority": -task.rank})
+        self._running[fetch] = task
+        fetch.add_done_callback(self._arrived.put)
 
-    def _answers(
-        self, calls: Iterable[Callable[[], Any]], place: dict[str, Any], at_once: int | None
-    ) -> Iterator[tuple[int, Any]]:
-        waiting, arrived = enumerate(calls), SimpleQueue[Any]()
-        running, loop = {}, self.client.loop.asyncio_loop  # type: ignore[union-attr]
+    def _wait(self) -> None:
+        self.watch.check(self._place(next(iter(self._running.values()))))
+        try:
+            fetch = self._arrived.get(timeout=PAUSE)
+        except Empty:
+            return
+        if self.watch.local:
+            self.watch.local.deaths = 0
+        if isinstance(answer := fetch.result(), Raised):
+            raise answer.error
+        self._finish(self._running.pop(fetch), answer)
 
-        def submit(count: int | None) -> None:
-            for position, call in islice(waiting, count):
-                key = f"s2superf-{uuid.uuid4().hex}"
-                future = self.client.submit(call, key=key, retries=1, **place)
-                fetch = run_coroutine_threadsafe(_fetched(future), loop)
-                running[fetch] = position
-                fetch.add_done_callback(arrived.put)
+    def _place(self, task: Task) -> dict[str, Any]:
+        return self._places[task.stage.kind == "solving"]
 
-        submit(at_once)
-        while running:
-            self.watch.check(place)
-            try:
-                fetch = arrived.get(timeout=PAUSE)
-            except Empty:
-                continue
-            if self.watch.local:
-                self.watch.local.deaths = 0
-            submit(1)
-            yield running.pop(fetch), fetch.result()
+    def _submitted(self, call: Callable[[], Any], options: dict[str, Any]) -> Fetch[Any]:
+        future = self.client.submit(call, key=f"s2superf-{uuid.uuid4().hex}", retries=1, **options)
+        loop = self.client.loop.asyncio_loop  # type: ignore[union-attr]
+        return run_coroutine_threadsafe(_fetched(future), loop)
 
 
 async def _fetched(future: Future) -> Any:
@@ -159,9 +154,13 @@ def joined(
         client = stack.enter_context(_connected(address, min(compute.cluster_wait, SCHEDULER_WAIT)))
         try:
             relay, said = Relay(client, store, folder, ticket.run), set()
+            cluster = Cluster(client, ticket, Watch(client, compute.cluster_wait, local))
 
-            def hear(event: tuple[float, str]) -> None:
-                if (message := event[1]) in said:
+            def hear(event: tuple[float, str | float]) -> None:
+                if not isinstance(message := event[1], str):
+                    cluster.advanced += message
+                    return
+                if message in said:
                     return
                 said.add(message)
                 if message == WANTS_RELAY:
@@ -174,7 +173,6 @@ def joined(
 
             client.subscribe_topic(ticket.run, hear)
             stack.callback(relay.stop)
-            cluster = Cluster(client, ticket, Watch(client, compute.cluster_wait, local))
             if local:
                 cluster.use_own(local)
             else:

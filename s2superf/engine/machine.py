@@ -12,7 +12,7 @@ from s2superf.core.errors import UsageError
 
 log = logging.getLogger(__name__)
 
-WORKER_BYTES = 1_500_000_000
+WORKER_BYTES, GPU_WORKER_BYTES = 1_500_000_000, 4_000_000_000  # of the host's memory
 
 
 def visible_gpus(device: str) -> list[str]:
@@ -44,8 +44,9 @@ def _why_unusable() -> str | None:
     return errors[-1][:200] if done.returncode else None
 
 
-def default_workers() -> int:
-    """As many as fit the CPU quota and the memory."""
+def cpu_workers(beside: int = 0) -> int:
+    """As many as fit the CPU quota and the memory, `beside` so many workers that have a GPU."""
     from distributed.system import MEMORY_LIMIT
 
-    return max(1, min(CPU_COUNT, MEMORY_LIMIT // WORKER_BYTES))
+    room = (MEMORY_LIMIT - beside * GPU_WORKER_BYTES) // WORKER_BYTES
+    return int(max(0 if beside else 1, min(CPU_COUNT - beside, room)))

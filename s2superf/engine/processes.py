@@ -8,10 +8,10 @@ import sysconfig
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import cycle, islice
 from pathlib import Path
 
 import dask.config
-from dask.system import CPU_COUNT
 from distributed import LocalCluster
 
 from s2superf.core.errors import S2SuperFError
@@ -20,7 +20,8 @@ from s2superf.store.local import temporary_folder
 log = logging.getLogger(__name__)
 
 MOST_DEATHS = 5  # per worker, with no task finished in between
-LEAST_GPU_THREADS = 3  # the spare ones read, mask and write while one solves
+HELPER = "HELPER"  # the resource of those that read, mask and write beside the GPUs' workers
+LONE_GPU_THREADS = 3  # where there is no room for those, its spare threads do their work
 
 
 class Processes:
@@ -29,8 +30,11 @@ class Processes:
     They have no nanny, which gives up on a worker that dies while it starts.
     """
 
-    def __init__(self, address: str, count: int, gpus: list[str], folder: Path) -> None:
-        self.address, self.count, self.gpus, self.folder = address, count, gpus, folder
+    def __init__(
+        self, address: str, solvers: int, helpers: int, gpus: list[str], folder: Path
+    ) -> None:
+        self.address, self.gpus, self.folder = address, gpus, folder
+        self.solvers, self.helpers = solvers, helpers
         self.deaths = 0
         self.running: dict[str, tuple[subprocess.Popen[bytes], str]] = {}  # with its GPU, by name
 
@@ -39,7 +43,7 @@ class Processes:
             if process.poll() is None:
                 continue
             self.deaths += 1
-            if self.deaths > MOST_DEATHS * self.count:
+            if self.deaths > MOST_DEATHS * (self.solvers + self.helpers):
                 lines = (self.folder / "workers.log").read_text(errors="replace").splitlines()
                 raise S2SuperFError(f"the workers keep stopping; their last message: {lines[-1:]}")
             log.warning("A worker stopped; starting another")
@@ -53,17 +57,19 @@ class Processes:
 
     def start(self, gpu: str) -> None:
         name = f"worker-{uuid.uuid4().hex}"
-        threads = max(LEAST_GPU_THREADS, CPU_COUNT // self.count) if gpu else 1
+        threads = LONE_GPU_THREADS if gpu and not self.helpers else 1
+        resource = "GPU" if gpu else HELPER
         command = [
             *(sys.executable, "-P", "-m", "distributed.cli.dask_worker", self.address),
             *("--no-nanny", f"--name={name}", f"--nthreads={threads}", "--death-timeout=60"),
             *("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"),
             "--memory-limit=0",  # tasks leave their arrays in the store, so nothing can be spilt
             f"--local-directory={self.folder}",
-            *["--resources=GPU=1"] * bool(gpu),
+            *[f"--resources={resource}=1"] * bool(self.gpus),
         ]
         environment = os.environ | {
             **{f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS")},
+            "OPENCV_FOR_THREADS_NUM": "1",
             "CUDA_VISIBLE_DEVICES": gpu,
             "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
         }
@@ -77,7 +83,7 @@ class Processes:
 
 
 @contextmanager
-def local_cluster(count: int, gpus: list[str]) -> Iterator[Processes]:
+def local_cluster(solvers: int, helpers: int, gpus: list[str]) -> Iterator[Processes]:
     with ExitStack() as stack:
         stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
         folder = stack.enter_context(temporary_folder())
@@ -87,8 +93,9 @@ def local_cluster(count: int, gpus: list[str]) -> Iterator[Processes]:
             scheduler_kwargs={"dashboard": False},
             silence_logs=False,
         )
-        workers = Processes(stack.enter_context(scheduler).scheduler_address, count, gpus, folder)
+        address = stack.enter_context(scheduler).scheduler_address
+        workers = Processes(address, solvers, helpers, gpus, folder)
         stack.callback(lambda: workers.kill(*workers.running))
-        for slot in range(count):
-            workers.start(gpus[slot % len(gpus)] if gpus else "")
+        for gpu in [*islice(cycle(gpus or [""]), solvers), *[""] * helpers]:
+            workers.start(gpu)
         yield workers

@@ -1,38 +1,59 @@
 """Small jobs run in this process, which spares them the start of a cluster."""
 
-import importlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack
+import sys
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from importlib import import_module
+from queue import SimpleQueue
+from typing import Self
 
-from s2superf.engine.base import Answer, Kind, Order
+from s2superf.engine.base import Engine, Task
 from s2superf.store.work import Work
 
 
-class Threads:
+class Threads(Engine):
     def __init__(self, work: Work, device: str, workers: int) -> None:
-        self.work, self.device, self.workers = work, device, workers
+        super().__init__(device, workers, workers if device == "cpu" else 1)
+        self._work, self._closed = replace(work, advance=self._told), False
+        self._pool = ThreadPoolExecutor(workers)
+        self._solving = self._pool if device == "cpu" else ThreadPoolExecutor(1)
+        self._news = SimpleQueue[Callable[[], None]]()
+        torch = sys.modules.get("torch")
+        self._torch_threads = torch and torch.get_num_threads()
 
-    def map(
-        self,
-        task: Callable[[Order, Work], Answer],
-        orders: Sequence[Order],
-        kind: Kind = "other",
-        at_once: int | None = None,
-    ) -> Iterator[tuple[int, Answer]]:
-        with ExitStack() as stack:
-            if kind == "reading":  # has threads of its own, and here Ctrl-C can break it off
-                meanwhile = stack.enter_context(ThreadPoolExecutor(1))
-                meanwhile.submit(importlib.import_module, "torch")
-                yield from enumerate(task(order, self.work) for order in orders)
-                return
-            if kind == "solving" and orders:
-                import torch
+    def __enter__(self) -> Self:
+        self._pool.submit(import_module, "torch")  # while the first pixels are read
+        return self
 
-                stack.callback(torch.set_num_threads, torch.get_num_threads())
-            one_gpu = kind == "solving" and self.device == "cuda"
-            pool = ThreadPoolExecutor(1 if one_gpu else min(self.workers, at_once or self.workers))
-            stack.callback(pool.shutdown, cancel_futures=True)
-            futures = {pool.submit(task, order, self.work): n for n, order in enumerate(orders)}
-            for future in as_completed(futures):
-                yield futures[future], future.result()
+    def __exit__(self, *error: object) -> None:
+        self._closed = True
+        for pool in (self._pool, self._solving):
+            pool.shutdown(wait=False, cancel_futures=True)
+        for pool in (self._pool, self._solving):
+            pool.shutdown()
+        if self._torch_threads:  # tasks lower it, and the program around us is not ours
+            sys.modules["torch"].set_num_threads(self._torch_threads)
+
+    def _start(self, task: Task) -> None:
+        if task.stage.kind == "reading":  # has threads of its own, and here Ctrl-C can break it off
+            self._news.put(lambda: self._finish(task, task.call(self._work)))
+            return
+        pool = self._solving if task.stage.kind == "solving" else self._pool
+        pool.submit(task.call, self._work).add_done_callback(
+            lambda future: self._news.put(lambda: self._finish(task, future.result()))
+        )
+
+    def _wait(self) -> None:
+        self._news.get()()
+
+    def _told(self, share: float) -> None:
+        """A long task calls this at every step, and so ends soon after Ctrl-C."""
+        if self._closed:
+            raise CancelledError
+        if share:
+            self._news.put(partial(self._advance, share))
+
+    def _advance(self, share: float) -> None:
+        self.advanced += share

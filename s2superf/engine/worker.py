@@ -1,4 +1,4 @@
-"""What surrounds a task on a dask worker: the way to the store, and its warnings."""
+"""What surrounds a task on a dask worker: the way to the store, its warnings and its progress."""
 
 import logging
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from s2superf.store.files import Files
 from s2superf.store.opening import open_store
 from s2superf.store.work import Work
 
-WANTS_RELAY = "relay"  # the one event that is not a warning
+WANTS_RELAY = "relay"  # the one event in words that is not a warning
 
 
 class Ticket(NamedTuple):
@@ -33,7 +33,7 @@ class Raised(NamedTuple):
     error: S2SuperFError
 
 
-def perform(task: Callable[[Any, Work], Any], order: Any, ticket: Ticket) -> Any:
+def perform(task: Callable[[Work], Any], ticket: Ticket) -> Any:
     if ticket.version != __version__:
         return Raised(UsageError(f"a worker has s2superf {__version__}, not {ticket.version}"))
     keep_freed_memory()
@@ -41,7 +41,7 @@ def perform(task: Callable[[Any, Work], Any], order: Any, ticket: Ticket) -> Any
     log, forward = logging.getLogger("s2superf"), _Forward(ticket.run)
     log.addHandler(forward)
     try:
-        return task(order, Work(_way_to_store(ticket), ticket.folder))
+        return task(Work(_way_to_store(ticket), ticket.folder, forward.advance))
     except S2SuperFError as error:
         return Raised(error)
     finally:
@@ -68,3 +68,7 @@ class _Forward(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.worker.log_event(self.topic, redacted(record.getMessage()))
+
+    def advance(self, share: float) -> None:
+        if share:
+            self.worker.log_event(self.topic, share)

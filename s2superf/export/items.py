@@ -35,6 +35,7 @@ COMPANIONS = {  # the media type and the role of each kind that is an asset
     "jpg": ("image/jpeg", "overview"),
     "svg": ("image/svg+xml", "overview"),
     "geojson": ("application/geo+json", "metadata"),
+    "csv": ("text/csv", "metadata"),
 }
 OUTLINE = "aoi.geojson"
 MOST_VERTICES = 2000

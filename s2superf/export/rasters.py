@@ -11,6 +11,7 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 import shapely
+from dask.system import CPU_COUNT
 from odc.geo.geobox import GeoBox
 from rasterio.enums import ColorInterp
 from rasterio.errors import RasterioIOError
@@ -20,8 +21,10 @@ from rasterio.windows import Window
 from s2superf.core.ndvi import ndvi
 from s2superf.core.products import Raster
 from s2superf.export.stitch import FINE_LAYERS, Stitcher
+from s2superf.store.local import temporary_folder
 
 SLAB = 256  # 10 m pixels, so that slabs start on the files' own at every scale
+MOST_THREADS = 8  # to compress one file, which no other task can help with
 PIXELS_ONLY = {"driver": "GTiff", "georef_sources": "none"}  # looking up a CRS is slow
 
 
@@ -144,6 +147,15 @@ def write_rasters(
         _verify(path, slabs)
 
 
+def small_cog(pixels: np.ndarray, raster: Raster, grid: GeoBox) -> bytes:
+    """The file for pixels that are all at hand, on that very grid."""
+    with temporary_folder() as folder:
+        with _created(folder / "plain", raster, grid, 1) as file:
+            file.write(pixels)
+        to_cog(folder / "plain", folder / "cog", raster, max(grid.shape))
+        return (folder / "cog").read_bytes()
+
+
 def _verify(path: Path, slabs: list[tuple[Window, int]]) -> None:
     """GDAL raises nothing when the disk fills while it closes a file, so read the slabs back."""
     with rasterio.open(path, **PIXELS_ONLY) as file:
@@ -189,6 +201,7 @@ def to_cog(plain: Path, path: Path, raster: Raster, side: int) -> None:
         blocksize=512 if side > 1024 else 256 if side > 128 else 128,
         overview_resampling=raster.overviews,
         bigtiff="if_safer",
+        num_threads=min(CPU_COUNT, MOST_THREADS) if side > 1024 else 1,
     )
     with rasterio.open(plain, **PIXELS_ONLY) as file:
         last = Window(file.width - 1, file.height - 1, 1, 1)  # a COG ends with this pixel's block

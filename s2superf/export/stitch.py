@@ -13,8 +13,9 @@ from scipy import ndimage
 
 from s2superf.core.grid import Box
 from s2superf.core.products import OF_FIT
+from s2superf.export.losses import Curve
 from s2superf.store.work import Arrays
-from s2superf.tiling.tiles import Extent
+from s2superf.tiling.tiles import BLEND, Extent
 from s2superf.tiling.utm import ZONE_BLEND
 
 FINE_LAYERS = ("reflectance", "uncertainty")  # the others have 10 m pixels
@@ -33,19 +34,26 @@ def blended(
 
     Without `feather`, each pixel comes from the tile whose core holds it. 0 is no data.
     """
-    result = np.zeros((bands, *(scale * n for n in box.shape)), np.float32)
-    total = np.zeros(result.shape[1:], np.float32)
+    result = np.zeros((bands, *(scale * n for n in box.shape)), np.uint16)
+    shared: list[tuple[Extent, np.ndarray, Box]] = []
     for extent, layer in tiles:
-        common = (extent.kept if feather else extent.core) & box
-        if common.empty:
-            continue
-        ours, theirs = common.within(box, scale), common.within(extent.kept, scale)
-        values = layer[:, *theirs]
-        weight = (values[0] > 0) * extent.feather(scale, common) if feather else np.float32(1)
-        result[:, *ours] += values * weight
-        total[ours] += weight
-    result /= np.maximum(total, 1e-9)
-    return np.rint(result, out=result).astype(np.uint16)
+        alone = extent.core.padded(-BLEND) if feather else extent.core
+        if not (own := alone & box).empty:
+            result[:, *own.within(box, scale)] = layer[:, *own.within(extent.kept, scale)]
+        if feather:
+            rims = (rim & box for rim in extent.kept.without(alone))
+            shared += [(extent, layer, rim) for rim in rims if not rim.empty]
+    # Only those rims are mixed, which are a tenth of the pixels.
+    sums, total = np.zeros(result.shape, np.float32), np.zeros(result.shape[1:], np.float32)
+    for extent, layer, rim in shared:
+        values, place = layer[:, *rim.within(extent.kept, scale)], rim.within(box, scale)
+        weight = (values[0] > 0) * extent.feather(scale, rim)
+        sums[:, *place] += values * weight
+        total[place] += weight
+    for *_, rim in shared:
+        place = rim.within(box, scale)
+        result[:, *place] = np.rint(sums[:, *place] / np.maximum(total[place], 1e-9))
+    return result
 
 
 def layer_file(name: str, layer: str) -> str:
@@ -108,6 +116,10 @@ class Stitcher:
             return np.take_along_axis(np.array(zones), weights.argmax(0)[None, None], 0)[0]
         mixed = sum(zone * weight for zone, weight in zip(zones, weights, strict=True))
         return np.rint(mixed / np.maximum(weights.sum(0), 1e-12)).astype(np.uint16)
+
+    def losses(self) -> list[Curve]:
+        tiles = self.mosaic.tiles
+        return [Curve(one.epsg, one.extent.window, self._layer(one, "losses")) for one in tiles]
 
     def _layer(self, tile: SolvedTile, layer: str) -> np.ndarray:
         arrays = self.load(layer_file(tile.name, layer))

@@ -68,6 +68,9 @@ def _verdict(date: Comparison, hidden: np.ndarray, unvouched: np.ndarray) -> np.
     seen = date.own.seen
     whiter = date.whiter()
     cloud = hidden | whiter.soft()
+    opaque = date.white > 2 * EVEN_HAZE
+    if (hidden | (cloud & opaque) | ~seen).all():  # overcast, which leaves nothing to look for
+        return np.full(seen.shape, Sky.CLOUD)
     darker = date.darker(cloud)
     shadow = darker.soft()
     sharp = whiter.sharp(whiter.plain | whiter.strong) | darker.sharp(darker.plain)
@@ -89,7 +92,7 @@ def _verdict(date: Comparison, hidden: np.ndarray, unvouched: np.ndarray) -> np.
         shadow |= date.blots(~(cloud | haze | grown(sharp, 1)) & grown(cloud, WIDE // 2))
     weather = cloud | shadow | haze | (unvouched & ~sharp)
     classes = {
-        Sky.CLOUD: hidden | (cloud & (date.white > 2 * EVEN_HAZE)),
+        Sky.CLOUD: hidden | (cloud & opaque),
         Sky.SHADOW: shadow,
         Sky.HAZE: cloud | haze,
         Sky.FLAGGED: weather,

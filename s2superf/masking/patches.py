@@ -3,11 +3,13 @@
 Things on the ground end as sharply as the sensor can show. Clouds and their shadows fade out.
 """
 
+from functools import cached_property
+
 import cv2
 import numpy as np
 from scipy import ndimage
 
-from s2superf.masking.cells import NEXT_TO_NONE, cores, doubled, grown, pooled
+from s2superf.masking.cells import NEXT_TO_NONE, cores, doubled, grown, pooled, square
 
 SOFT, SHARP = 1.6, 1.8  # sharpness of a rim: weather below, ground above, in doubt between
 BLUR = 2.0  # pixels
@@ -22,20 +24,26 @@ class Patches:
 
     def __init__(self, mask: np.ndarray) -> None:
         self.mask = mask
-        self._labels, self._count = ndimage.label(grown(mask, 1), np.ones((3, 3)))
+        touched = grown(mask, 1)
+        self._count, labels = cv2.connectedComponents(touched.view(np.uint8))
+        self._labels = labels.astype(np.intp)  # which indexing would do each time
+        self._touched, self._own = np.flatnonzero(touched), np.flatnonzero(mask)
 
     def total(self, cells: np.ndarray) -> np.ndarray:
         """Over the patch and the cells that touch it."""
-        return self._sums(cells, self._labels > 0)[self._labels]
+        return self._sums(cells, self._touched).take(self._labels)
 
     def mean(self, cells: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
-        among = self.mask if among is None else among
-        return (self._sums(cells, among) / self._sums(among, among).clip(1))[self._labels]
+        places = self._own if among is None else np.flatnonzero(among)
+        means = self._sums(cells, places) / np.maximum(self._sums(None, places), 1)
+        return means.take(self._labels)
 
-    def _sums(self, cells: np.ndarray, among: np.ndarray) -> np.ndarray:
-        return np.bincount(self._labels[among], cells[among], self._count + 1).astype(np.float32)
+    def _sums(self, cells: np.ndarray | None, places: np.ndarray) -> np.ndarray:
+        """Without `cells`, the number of places."""
+        values = None if cells is None else cells.take(places)
+        return np.bincount(self._labels.take(places), values, self._count).astype(np.float32)
 
-    @property
+    @cached_property
     def wide(self) -> np.ndarray:
         """The patches of 100 m across, or more. Narrower ones look soft whatever they are."""
         return self.holding(cores(cores(self.mask)))
@@ -48,7 +56,9 @@ class Patches:
 
     def holding(self, seeds: np.ndarray) -> np.ndarray:
         """The patches in which a seed lies."""
-        return self.mask & (self.total(seeds & self.mask) > 0)
+        seeded = np.zeros(self._count, bool)
+        seeded[self._labels[seeds & self.mask]] = True
+        return self.mask & seeded.take(self._labels)
 
     def stand_out(self, image: np.ndarray, change: np.ndarray) -> np.ndarray:
         """Whether the date's own `image` shows enough of the step that `change` has at the rim."""
@@ -76,7 +86,7 @@ class Patches:
         fine = self.total(outer * pooled(weight * (down * fine_down + right * fine_right)))
         coarse = self.total(outer * pooled(weight * steepness))
 
-        steps = STEP_PER_SLOPE * np.sqrt(ndimage.maximum_filter(pooled(steepness) / 4, 3))
+        steps = STEP_PER_SLOPE * np.sqrt(cv2.dilate(pooled(steepness) / 4, square(1)))
         step = self.mean(steps * visible, self.mask & ~inner)
         needed = ENCLOSED * self.mean(pooled(change) / 4) * (1 + self.mean(flagged))
         return np.where(step > needed, (fine / (coarse + 1e-12)).clip(1), 0)
@@ -88,4 +98,6 @@ def _blurred(image: np.ndarray) -> np.ndarray:
 
 def _inside(mask: np.ndarray) -> np.ndarray:
     """Its cores, where the image's own edge counts as a rim."""
-    return cores(np.pad(mask, 1))[1:-1, 1:-1]
+    inside = cores(mask)
+    inside[[0, -1]] = inside[:, [0, -1]] = False
+    return inside

@@ -4,6 +4,8 @@ import datetime as dt
 from bisect import bisect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +14,14 @@ from s2superf.core.counts import from_counts, to_counts
 from s2superf.core.grid import Box
 from s2superf.core.sky import shows_ground
 from s2superf.core.times import as_texts
+from s2superf.masking.cells import SQUARE
 from s2superf.masking.defects import IMPOSSIBLE
-from s2superf.masking.screening import screen
+from s2superf.masking.screening import RAGGED, screen
 from s2superf.sources.pixels import Pixels
 
 # Neighbouring granules overlap by some 980 pixels, and each has its own atmospheric correction.
 GRANULE_BLEND = 490  # pixels
+_IMPOSSIBLE_COUNT = to_counts(np.array(IMPOSSIBLE))
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,9 @@ class Burst:
         )
 
     def over(self, box: Box) -> "Burst":
-        """A copy on another part of the grid, without data where this one ends."""
+        """On another part of the grid, without data where this one ends."""
+        if box == self.grid:
+            return self
         common = box & self.grid
 
         def moved(layer: np.ndarray, nothing: float) -> np.ndarray:
@@ -151,8 +157,12 @@ def stack_pieces(
 
     `marks` has the user's own classes over `context`, by position in the burst.
     """
-    total = np.zeros((len(dates), band_count, *context.shape), np.float32)
-    weight = np.zeros_like(total)
+    held = reduce(or_, (Box(*piece.boxes[0].tolist()) for piece in pieces))
+    # Less what lies beyond the scenes, in steps that leave the cloud test's squares in place.
+    part = (held | window).padded(RAGGED).snapped(2 * SQUARE, context[:2]) & context
+    marks = {date: classes[part.within(context)] for date, classes in marks.items()}
+    context, shape = part, (len(dates), band_count, *part.shape)
+    frames, weight = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
     hints = np.zeros((len(dates), *context.shape), np.uint8)
     for piece in pieces:
         box, granule = (Box(*corners) for corners in piece.boxes.tolist())
@@ -161,13 +171,13 @@ def stack_pieces(
         for index, found in own.items():
             hints[index, rows, columns] = np.maximum(hints[index, rows, columns], found)
         for index, counts in zip(piece.read.tolist(), piece.counts, strict=True):
-            values = from_counts(counts)
             # An impossible value must neither taint its neighbour granule's nor get lost.
-            sound = (values <= IMPOSSIBLE) + np.float32(1e-12) * (values > IMPOSSIBLE)
+            sound = np.where(counts > _IMPOSSIBLE_COUNT, np.float32(1e-12), counts > 0)
             share = blend * (own[index] > 0) * sound
-            total[index, :, rows, columns] += share * np.nan_to_num(values)
+            frames[index, :, rows, columns] += share * counts
             weight[index, :, rows, columns] += share
-    frames = np.divide(total, weight, out=np.full_like(total, np.nan), where=weight > 0)
+    with np.errstate(invalid="ignore"):  # NaN is right where nothing has weight
+        frames = from_counts(frames / weight)
     left_out = {name for piece in pieces for name in piece.unreadable.tolist()}
     sky, haze = screen(frames, hints, dates, find_clouds, marks)
     return Burst(frames, sky, haze, dates, orbits, context, tuple(sorted(left_out))).over(window)

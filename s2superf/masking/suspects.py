@@ -4,10 +4,20 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-from scipy import ndimage
 
-from s2superf.masking.cells import WIDE, box, cores, even_level, grown, mean_around, opened, pooled
+from s2superf.masking.cells import (
+    WIDE,
+    box,
+    cores,
+    even_level,
+    grown,
+    mean_around,
+    opened,
+    pooled,
+    square,
+)
 from s2superf.masking.patches import SHARP, SOFT, Patches
 from s2superf.masking.spectra import (
     AIRLIGHT_NIR,
@@ -157,7 +167,7 @@ class Comparison:
         among = among | (self.haze > VEIL)
         if not among.any():
             return among
-        clearest = ndimage.minimum_filter(np.where(self.land, self.level, 1), 2 * WIDE + 1)
+        clearest = cv2.erode(np.where(self.land, self.level, 1), square(WIDE))
         rise = box(np.minimum(self.white, self.over_usual) * self.land, 3) - clearest.clip(0)
         patches = Patches(opened((rise > WISP_RIM) & ~grown(sharp, 1)))
         return patches.holding(among & cores(rise > WISP) & (self.level > clearest + VEIL / 2))

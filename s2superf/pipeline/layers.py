@@ -9,15 +9,18 @@ from s2superf.core.bands import BANDS, FINE, SCALE
 from s2superf.core.counts import ERROR_GAIN, Origin, day_number, minute_number, to_counts, to_signed
 from s2superf.core.grid import PIXEL, Box
 from s2superf.core.products import DEVIATION_STEP, GAIN_STEP, SHIFT_STEP
-from s2superf.core.settings import PAPER_STEPS, RasterSettings
+from s2superf.core.settings import RasterSettings
 from s2superf.core.sky import Sky
 from s2superf.masking.cells import grown
 from s2superf.masking.dates import by_nearness, days_of
 from s2superf.masking.stack import Burst
 from s2superf.solve.align import affine_basis, displacement
 from s2superf.solve.calibration import Calibration
-from s2superf.solve.fit import Frames
-from s2superf.solve.render import Image, Recipe, Renderer, fit_tiles
+from s2superf.solve.fast import FastOptions
+from s2superf.solve.fit import Fit, Frames
+from s2superf.solve.recipe import Advance, Recipe, fit_tiles
+from s2superf.solve.render import Image, Renderer
+from s2superf.solve.sensor import PooledPixels, Sensor, Sentinel2
 
 WORTH_FITTING = 0.04  # the share of a tile's ground that a date must show
 BRIDGED = 4  # pixels from seen ground, within which a spot that is bad on every date is filled
@@ -54,6 +57,23 @@ def lasting_frames(burst: Burst, device: str) -> tuple[Frames, list[int]]:
     return as_frames(burst, lasting, dates, device), dates
 
 
+def recipe_for(settings: RasterSettings, calibration: Calibration, advance: Advance) -> Recipe:
+    sensor: Sensor = Sentinel2(settings.blur or Sentinel2.blur)
+    if settings.method == "paper":
+        sensor = PooledPixels(settings.scale, settings.blur)
+    return Recipe(
+        settings.scale,
+        settings.method,
+        settings.step_count,
+        settings.seed,
+        tuple(BANDS[band].blur for band in settings.bands[len(FINE) :]),
+        "uncertainty" in settings.products,
+        FastOptions(sensor, loss=settings.loss),
+        calibration,
+        advance,
+    )
+
+
 def solve_layers(
     bursts: Sequence[Burst],
     kept: Sequence[Box],
@@ -61,62 +81,57 @@ def solve_layers(
     settings: RasterSettings,
     calibration: Calibration,
     device: str,
+    advance: Advance = lambda share: None,
 ) -> Iterator[tuple[int, int, dict[str, np.ndarray]]]:
     """(position in the batch, date, layers over `kept`) for each tile's `shown` dates."""
-    blur = tuple(BANDS[band].blur for band in settings.bands[len(FINE) :])
     lasting = [lasting_ground(burst) for burst in bursts]
     fitted = np.any([pixels.any((1, 2)) for pixels in lasting], axis=0)
     dates = sorted({*np.flatnonzero(fitted).tolist(), *(date for tile in shown for date in tile)})
     times = [bursts[0].dates[date] for date in dates]
     tiles = [as_frames(*tile, dates, device) for tile in zip(bursts, lasting, strict=True)]
-    recipe = Recipe(
-        settings.scale,
-        settings.method,
-        settings.steps or PAPER_STEPS,
-        blur,
-        "uncertainty" in settings.products,
-        calibration=calibration,
-    )
-    fits = fit_tiles(tiles, recipe, base=dates.index(shown[0][-1]))
+    recipe = recipe_for(settings, calibration, advance)
+    fits = fit_tiles(tiles, recipe, dates.index(shown[0][-1]))
 
     for position, (burst, fit) in enumerate(zip(bursts, fits, strict=True)):
-        coarse = torch.from_numpy(burst.frames[dates, len(FINE) :]).to(device) if blur else None
+        coarse = None
+        if recipe.coarse_blur:
+            coarse = torch.from_numpy(burst.frames[dates, len(FINE) :]).to(device)
         renderer = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe, coarse)
-        basis = affine_basis(burst.grid.shape, fit.affine.device)
-        shifts = to_signed((displacement(fit.affine, basis) * (PIXEL / SHIFT_STEP)).cpu().numpy())
-        fitted_maps = (
-            _fitted_maps(renderer, shifts, dates, len(burst.dates)) if settings.write_fit else {}
-        )
+        shifts, small = _shifts(fit, burst.grid), kept[position].within(burst.grid)
+        of_fit = {}
+        if settings.write_fit:
+            maps = fitted_maps(renderer, dates, burst)
+            of_fit = {name: one[:, *small] for name, one in maps.items()}
+            of_fit["losses"] = fit.losses.cpu().numpy()
         unaligned = [not lasting[position][date].any() for date in dates]
         for date in shown[position]:
             own, *others = by_nearness(times, dates.index(date))
             preference = [own, *sorted(others, key=unaligned.__getitem__)]
             image = renderer.image(torch.tensor(preference, device=device))
             layers = _layers(burst, image, dates, date, kept[position], settings)
-            small = kept[position].within(burst.grid)
             layers["shift"] = shifts[dates.index(date)][:, *small]
-            yield (
-                position,
-                date,
-                layers | {name: one[:, *small] for name, one in fitted_maps.items()},
-            )
+            yield position, date, layers | of_fit
 
 
-def _fitted_maps(
-    renderer: Renderer, shifts: np.ndarray, dates: list[int], count: int
-) -> dict[str, np.ndarray]:
-    """Counts (date x band, row, column) for all `count` dates, with 0 where one was not fitted."""
+def _shifts(fit: Fit, grid: Box) -> np.ndarray:
+    """Counts (date, south or east, row, column)."""
+    shifts = displacement(fit.affine, affine_basis(grid.shape, fit.affine.device))
+    return to_signed((shifts * (PIXEL / SHIFT_STEP)).cpu().numpy())
+
+
+def fitted_maps(renderer: Renderer, dates: list[int], burst: Burst) -> dict[str, np.ndarray]:
+    """Counts (date x band, row, column) for all the burst's dates: 0 but on the fitted `dates`."""
     seen = renderer.frames.weights.cpu().numpy() > 0
     gains = (renderer.timeline.gains / GAIN_STEP).clamp(1, 65535).round().cpu().numpy()
     deviations = (renderer.fit.variance.sqrt() / DEVIATION_STEP).round().cpu().numpy()
     deviations = np.where(np.isfinite(deviations), deviations.clip(1, 65535), 0)
     maps = {}
     for name, values in (
-        ("alignment", shifts),
+        ("alignment", _shifts(renderer.fit, burst.grid)),
         ("gains", gains * seen),
         ("deviations", deviations),
     ):
-        every = np.zeros((count, *values.shape[1:]), np.uint16)
+        every = np.zeros((len(burst.dates), *values.shape[1:]), np.uint16)
         every[dates] = values
         maps[name] = np.concatenate(every)
     return maps
@@ -153,6 +168,8 @@ def _layers(
     if image.deviation is not None:
         spread = image.deviation[:, *large].cpu().numpy() * valid_large
         layers["uncertainty"] = to_counts(spread, offset=0)
+        middles = slice(settings.scale // 2, None, settings.scale)
+        layers["red_uncertainty"] = layers["uncertainty"][:1, middles, middles]  # for the map
     if settings.write_masks:
         layers["masks"] = burst.sky[:, *small]
     return layers

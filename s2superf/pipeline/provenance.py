@@ -29,7 +29,6 @@ def provenance(
         )
         for site in set(sites)
     }
-    fast = method == "fast"
     return {
         "credit": _credit(plan, field, shown),
         "level": plan.overpasses[shown].scenes[0].level,
@@ -40,9 +39,10 @@ def provenance(
         "scenes": [name for date in dates if date["clear_share"] for name in date["scenes"]],
         "unreadable_scenes": sorted(survey.unreadable),
         "series": [str(plan.overpasses[index].date) for index in survey.shown],
-        "lattice_share": round(float(np.mean([lattices[site] for site in sites])), 2) * fast,
+        "lattice_share": round(float(np.mean([lattices[site] for site in sites])), 2)
+        * (method != "paper"),
         "noise": np.mean([calibrations[site].noise for site in sites], 0).round(4).tolist(),
-        "decoder": weights_name() if fast else None,
+        "decoder": weights_name() if method == "fast" else None,
     }
 
 

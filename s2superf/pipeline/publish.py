@@ -1,9 +1,8 @@
 """Stage 6: workers write each result into the work folder, and it is moved into the output."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial, reduce
 from operator import iadd
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from s2superf.core.fingerprint import fingerprint
 from s2superf.core.formulas import Index
 from s2superf.core.products import OF_FIT, RASTERS, index_raster
 from s2superf.core.settings import RasterSettings, ZoneSettings
+from s2superf.engine.base import Stage
 from s2superf.export.draft import Draft, output_grid, parts_of
 from s2superf.export.items import StoredItem
 from s2superf.output.results import Results
@@ -28,9 +28,9 @@ from s2superf.pipeline.session import TASKS_PER_WORKER, Session
 from s2superf.pipeline.solve import Solved
 from s2superf.pipeline.stretch import Stretch
 from s2superf.pipeline.survey import Survey
-from s2superf.pipeline.writing import Step, Written, perform_steps
+from s2superf.pipeline.writing import Outcome, Step, Written, perform_steps
 
-ONE_STEP = 100_000  # 10 m pixels, up to which one task writes all of a result
+ONE_STEP = 30_000  # 10 m pixels, up to which one task writes all of a result
 MOST_STEPS = 32  # per task
 
 
@@ -54,9 +54,7 @@ class Publishing(NamedTuple):
             *["masks"] * settings.write_masks,
             *OF_FIT * settings.write_fit,
         ):
-            raster = RASTERS[name]
-            dated = (f"{t[:19]} {band}".strip() for t in mosaic.times for band in raster.per_date)
-            rasters[name] = replace(raster, bands=raster.bands or tuple(dated) or settings.bands)
+            rasters[name] = RASTERS[name].named(mosaic.times, settings.bands)
         made = provenance(plan, index, target.overpass, survey, self.calibrations, settings.method)
         return Draft(
             id=target.id,
@@ -76,42 +74,64 @@ class Publishing(NamedTuple):
         )
 
 
-def publish_results(
-    session: Session,
-    targets: list[tuple[int, Target]],
-    publishing: Publishing,
-    results: Results,
-    folder: str,
-) -> dict[int, S2SuperFError]:
-    """By field, why a result of it failed. `folder` is the work folder."""
-    failures: dict[int, S2SuperFError] = {}
-    field_of, endings, tiles = {t.id: index for index, t in targets}, {}, session.plan.tiles_of
-    # Neighbours in turn, while the tiles that they share are still in memory.
-    for index, target in sorted(targets, key=lambda t: (t[1].overpass, tiles[t[0]][0].extent)):
-        try:
-            draft = publishing.draft(index, target)
-            endings[target.id] = Step(draft, fingerprint(draft), finishing=True)
-        except UsageError as error:
-            failures[index] = error
-    written: dict[str, dict[int, Written]] = defaultdict(dict)
+class Publication:
+    """Each result is written as soon as its tiles are solved. `folder` is the work folder."""
 
-    def perform(title: str, steps: list[Step]) -> None:
-        orders = _orders(steps, session.engine.workers)
-        for position, outcomes in session.run(title, perform_steps, orders):
-            for step, outcome in zip(orders[position], outcomes, strict=True):
-                if isinstance(outcome, Written):
-                    written[step.draft.id][position] = outcome
-                elif error := _installed(outcome, results, f"{folder}/{step.staging}"):
-                    failures[field_of[step.draft.id]] = error
+    def __init__(
+        self, session: Session, publishing: Publishing, results: Results, folder: str
+    ) -> None:
+        self.session, self.publishing, self.results, self.folder = (
+            session,
+            publishing,
+            results,
+            folder,
+        )
+        self.failures: dict[int, S2SuperFError] = {}  # by field, why a result of it failed
+        self._writing, self._finishing = Stage("Writing"), Stage("Finishing")
+        self._field_of: dict[str, int] = {}  # these go by the result's id
+        self._endings: dict[str, Step] = {}
+        self._written: dict[str, dict[int, Written]] = defaultdict(dict)
+        self._step_counts: Counter[str] = Counter()
 
-    perform("Writing", [step for ending in endings.values() for step in _steps(ending)])
-    finishing = [
-        endings[name]._replace(before=reduce(iadd, (own[position] for position in sorted(own))))
-        for name, own in written.items()
-        if field_of[name] not in failures
-    ]
-    perform("Finishing", finishing)
-    return failures
+    def start(self, targets: list[tuple[int, Target]]) -> None:
+        tiles = self.session.plan.tiles_of
+
+        def place(pair: tuple[int, Target]) -> tuple[object, ...]:
+            """Neighbours in turn, while the tiles that they share are still in memory."""
+            first = tiles[pair[0]][0]
+            return first.neighbours, pair[1].overpass, first.extent
+
+        for index, target in sorted(targets, key=place):
+            try:
+                draft = self.publishing.draft(index, target)
+                self._endings[draft.id] = Step(draft, fingerprint(draft), finishing=True)
+                self._field_of[draft.id] = index
+            except UsageError as error:
+                self.failures[index] = error
+        steps = [step for ending in self._endings.values() for step in _steps(ending)]
+        self._step_counts.update(step.draft.id for step in steps)
+        for order in _orders(steps, self.session.engine.workers):
+            self._add(self._writing, order)
+
+    def finish(self) -> None:
+        self.session.finish(self._writing)
+        self.session.finish(self._finishing)
+
+    def _add(self, stage: Stage, steps: list[Step]) -> None:
+        needs = (tile.name for step in steps for tile in step.draft.mosaic.tiles)
+        then = partial(self._take, steps, stage.total)
+        self.session.engine.add(stage, perform_steps, steps, then, needs=needs)
+
+    def _take(self, steps: list[Step], position: int, outcomes: list[Outcome]) -> None:
+        for step, outcome in zip(steps, outcomes, strict=True):
+            name, field = step.draft.id, self._field_of[step.draft.id]
+            if isinstance(outcome, Written):
+                self._written[name][position] = outcome
+                if len(own := self._written[name]) == self._step_counts[name]:
+                    before = reduce(iadd, (own.pop(position) for position in sorted(own)))
+                    self._add(self._finishing, [self._endings[name]._replace(before=before)])
+            elif error := _installed(outcome, self.results, f"{self.folder}/{step.staging}"):
+                self.failures[field] = error
 
 
 def _steps(ending: Step) -> Iterator[Step]:

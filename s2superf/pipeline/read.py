@@ -9,8 +9,9 @@ from s2superf import __version__
 from s2superf.core.fingerprint import fingerprint
 from s2superf.core.grid import Box
 from s2superf.core.sky import Sky
+from s2superf.engine.base import Stage
 from s2superf.masking.stack import cut_piece
-from s2superf.pipeline.session import Session
+from s2superf.pipeline.session import Session, Urgency
 from s2superf.sources.pixels import IN_FLIGHT, open_reader
 from s2superf.sources.scenes import Scene, connection_limit
 from s2superf.store.cache import Cache
@@ -78,30 +79,31 @@ class ReadOrder:
     cuts: list[Cut]
 
 
-def read_tiles(
+def start_reading(
     session: Session, names: BurstNames, fields: Iterable[int], downloads: Cache
-) -> None:
+) -> Stage:
+    """Its tasks give the names of the pieces."""
     plan = session.plan
     vouched = frozenset(
         n for n, marks in plan.marks_of.items() if any(m.sky == Sky.MARKED_GROUND for m in marks)
     )
-    orders = [
-        ReadOrder(
-            block.granule.epsg,
-            block.box,
-            block.granule.box,
-            _scenes(plan, block.granule, block.overpasses),
-            names.reading,
-            vouched,
-            downloads,
-            cuts,
-        )
-        for block in blocks_for(plan.tiles_for(fields))
-        if (cuts := _missing_cuts(block, names, session.stored))
-    ]
     limit = connection_limit(scene for overpass in plan.overpasses for scene in overpass.scenes)
-    for _ in session.run("Reading", read_block, orders, "reading", max(1, limit // IN_FLIGHT)):
-        pass
+    stage = Stage("Reading", "reading", max(1, limit // IN_FLIGHT))
+    for block in blocks_for(plan.tiles_for(fields)):
+        if cuts := _missing_cuts(block, names, session.stored):
+            order = ReadOrder(
+                block.granule.epsg,
+                block.box,
+                block.granule.box,
+                _scenes(plan, block.granule, block.overpasses),
+                names.reading,
+                vouched,
+                downloads,
+                cuts,
+            )
+            rank = session.rank(block.pieces[0][0].site, Urgency.READING)
+            session.engine.add(stage, read_block, order, gives=[c.name for c in cuts], rank=rank)
+    return stage
 
 
 def _scenes(

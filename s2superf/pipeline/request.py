@@ -75,5 +75,5 @@ def _completed(recorded: dict[str, Any]) -> dict[str, Any]:
 
 
 def _spelled(value: object) -> str:
-    text = ",".join(value) if isinstance(value, list) else str(value)
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
     return {"True": "on", "False": "off", "None": "unset", "": "unset"}.get(text, text)

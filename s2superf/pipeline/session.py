@@ -1,27 +1,38 @@
 """What every stage works with: a plan, an engine, and the work folder as it was found."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from typing import TextIO
-
-from tqdm import tqdm
 
 from s2superf.core.gdal import unplaced_quietly
 from s2superf.core.settings import ComputeSettings, Settings
-from s2superf.engine.base import Answer, Engine, Kind, Order
+from s2superf.engine.base import Engine, Kind, Stage
 from s2superf.engine.start import open_engine
+from s2superf.pipeline.progress import finish
+from s2superf.solve.calibration import Calibration
 from s2superf.store.files import Store
 from s2superf.store.work import Work
-from s2superf.tiling.layout import Plan, Tile, batches
+from s2superf.tiling.layout import Plan, Site
 
 log = logging.getLogger(__name__)
 
 SMALL_JOB = 12_000_000  # pixels x dates, such as 16 whole tiles with 22 dates
 RESULT_SIZE = 12_000  # and what the writing of one result counts for, since threads share a lock
+FEW_TILES = 4
 TASKS_PER_WORKER = 8  # at least, so that none stands idle for long at the end of a stage
 MOST_TILES = {"cpu": 12, "cuda": 36}  # per task
 CHECKED_AT_ONCE = 64
+
+
+class Urgency(IntEnum):
+    """What a site needs before it can be solved, in the order of urgency."""
+
+    READING = 0
+    CALIBRATING = 1
+    MASKING_GAUGES = 2
+    MASKING = 3
 
 
 class Session:
@@ -35,29 +46,23 @@ class Session:
         self.stored = set(names).difference(
             *(gone for _, gone in engine.map(_remove_damaged, groups))
         )
+        self.made: set[str] = set()  # the files of solved tiles that this attempt has added
+        self.calibrated: dict[tuple[str, ...], Calibration] = {}  # by the bursts that it is of
+        self._sites = {site: n for n, site in enumerate(dict.fromkeys(t.site for t in plan.tiles))}
 
-    def batches(self, tiles: list[Tile], kind: Kind = "other") -> list[list[Tile]]:
-        device, workers = self.engine.device if kind == "solving" else "cpu", self.engine.workers
+    def rank(self, site: Site, urgency: Urgency) -> int:
+        """Site by site, so that the first can be solved while the others are read."""
+        return len(Urgency) * self._sites.get(site, 0) + urgency
+
+    def batch_size(self, tiles: int, kind: Kind = "other") -> int:
+        """For each task of a stage with so many."""
+        device = self.engine.device if kind == "solving" else "cpu"
+        workers = self.engine.solvers if kind == "solving" else self.engine.workers
         tasks = workers * (TASKS_PER_WORKER if device == "cpu" else 1)
-        return list(batches(tiles, max(1, min(len(tiles) // tasks, MOST_TILES[device]))))
+        return max(1, min(tiles // tasks, MOST_TILES[device]))
 
-    def run(
-        self,
-        title: str,
-        task: Callable[[Order, Work], Answer],
-        orders: Sequence[Order],
-        kind: Kind = "other",
-        at_once: int | None = None,
-    ) -> Iterator[tuple[int, Answer]]:
-        """As `Engine.map`, with a progress bar."""
-        answers = self.engine.map(task, orders, kind, at_once)
-        if self.progress is None or not orders:
-            return _logged(answers, title, len(orders))
-        # A log file wants few updates, a terminal many.
-        interval = 0.2 if self.progress.isatty() else 30
-        return iter(
-            tqdm(answers, title, len(orders), file=self.progress, mininterval=interval, unit="")
-        )
+    def finish(self, stage: Stage) -> None:
+        finish(self.engine, stage, self.progress)
 
 
 @contextmanager
@@ -75,15 +80,16 @@ def open_session(
     size += RESULT_SIZE * sum(
         len(plan.scenes_of[n]) if settings.date == "all" else 1 for n in fields
     )
-    # A tile of the paper's method takes too long to be waited for after Ctrl-C.
-    small = size <= SMALL_JOB and settings.method == "fast"
+    # A descent is many small steps, between which threads would wait for Python's lock.
+    small = size <= SMALL_JOB and (settings.method == "fast" or len(tiles) <= FEW_TILES)
     with (
         # Here too, since the tasks' own filters are not safe from several threads.
         unplaced_quietly(),
         open_engine(settings.only(ComputeSettings), store, folder, len(tiles), small) as engine,
     ):
         count = sum(bool(tile.fields) for tile in tiles)
-        log.info(f"Device: {engine.device}, {engine.workers} worker(s), {count} tile(s)")
+        beside = f" and {engine.workers} on the CPU" * (engine.device != "cpu")
+        log.info(f"Device: {engine.device}, {engine.solvers} worker(s){beside}, {count} tile(s)")
         yield Session(plan, engine, store.files(folder), progress)
 
 
@@ -92,14 +98,3 @@ def _remove_damaged(names: list[str], work: Work) -> list[str]:
     for name in damaged:
         work.remove(name)
     return damaged
-
-
-def _logged(
-    answers: Iterator[tuple[int, Answer]], stage: str, total: int
-) -> Iterator[tuple[int, Answer]]:
-    """A line for each tenth, in place of a bar."""
-    for done, answer in enumerate(answers, 1):
-        if 10 * done // total > 10 * (done - 1) // total:
-            progress = {"stage": stage, "done": done, "total": total}
-            log.info(f"{stage}: {done} of {total}", extra={"progress": progress})
-        yield answer

@@ -1,9 +1,11 @@
 """Stage 5: solve the tiles of the results that are wanted, into their layers."""
 
 import datetime as dt
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, islice
 from typing import NamedTuple
 
@@ -11,9 +13,9 @@ import numpy as np
 
 from s2superf.core.errors import S2SuperFError
 from s2superf.core.fingerprint import fingerprint
-from s2superf.core.grid import Box
 from s2superf.core.settings import RasterSettings
 from s2superf.core.times import as_texts
+from s2superf.engine.base import Stage
 from s2superf.export.stitch import Mosaic, SolvedTile, layer_file
 from s2superf.masking.stack import Burst
 from s2superf.pipeline.calibrate import Calibrations
@@ -23,12 +25,15 @@ from s2superf.solve.batching import batch_size
 from s2superf.solve.calibration import Calibration
 from s2superf.solve.decoder.weights import weights_name
 from s2superf.store.work import Arrays, Work
-from s2superf.tiling.layout import Plan, Tile
+from s2superf.tiling.layout import Plan, Tile, batches
+from s2superf.tiling.tiles import Extent
+
+MOST_UNSAVED = 4  # solved dates of a tile
 
 
 class TileToSolve(NamedTuple):
     burst: str
-    kept: Box
+    extent: Extent  # narrowed to its fields
     shown: list[tuple[dt.datetime, int]]  # with their orbits; the fit takes in every one
 
 
@@ -52,15 +57,18 @@ class SolveOrder(NamedTuple):
 
 @dataclass(frozen=True)
 class Solved:
+    """Once its `stage` is done, whose tasks give the names of their `layers`."""
+
     plan: Plan
     scale: int
-    layers: dict[Tile, dict[int, str]]  # their stems, by overpass
-    solved: int  # tiles; the others were there already
+    stage: Stage
+    layers: dict[Tile, dict[int, SolvedTile]]  # by overpass
+    solved: int  # tiles; the others were left by an earlier attempt
 
     def mosaic(self, field: int, overpass: int) -> Mosaic:
         plan = self.plan
         return Mosaic(
-            [SolvedTile(t.epsg, t.extent, self.layers[t][overpass]) for t in plan.tiles_of[field]],
+            [self.layers[tile][overpass] for tile in plan.tiles_of[field]],
             {epsg: plan.zones.coverage[epsg] for epsg in plan.parts[field]},
             self.scale,
             as_texts(plan.times[index] for index in plan.scenes_of[field]),
@@ -74,27 +82,53 @@ def solve_results(
     settings: RasterSettings,
     calibrations: Calibrations,
 ) -> Solved:
-    """`wanted` has pairs of a field and an overpass."""
+    """Starts on them. `wanted` has pairs of a field and an overpass."""
     plan, overpasses = session.plan, defaultdict(set)
     for field, overpass in wanted:
         for tile in plan.tiles_of[field]:
             overpasses[tile].add(overpass)
+    shown = {tile: overpasses[tile] for tile in plan.tiles if tile in overpasses}
+    return start_solving(session, Stage("Solving", "solving"), names, shown, settings, calibrations)
+
+
+def start_solving(
+    session: Session,
+    stage: Stage,
+    names: BurstNames,
+    shown: dict[Tile, set[int]],
+    settings: RasterSettings,
+    calibrations: Calibrations,
+    then: Callable[[], None] = lambda: None,
+) -> Solved:
+    """Each tile on its `shown` overpasses. `then` is called after every task."""
+    plan, kinds = session.plan, ["reflectance", "origin", *{"uncertainty"} & {*settings.products}]
     solving = {site: Solving(settings, own, weights_name()) for site, own in calibrations.items()}
-    files = ["reflectance", "origin", *{"uncertainty"}.intersection(settings.products)]
-    layers, missing = {}, {}
-    for tile in filter(overpasses.__contains__, plan.tiles):
-        shown = [(plan.times[n], plan.overpasses[n].orbit) for n in sorted(overpasses[tile])]
-        own = TileToSolve(names.burst(tile), tile.extent.kept, shown)
-        layers[tile] = {n: solving[tile.site].stem(own, plan.times[n]) for n in overpasses[tile]}
-        if not session.stored >= {layer_file(n, f) for n in layers[tile].values() for f in files}:
+    layers, files, missing = {}, {}, {}
+    for tile, overpasses in shown.items():
+        times = [(plan.times[n], plan.overpasses[n].orbit) for n in sorted(overpasses)]
+        own = TileToSolve(names.burst(tile), plan.needed(tile, settings.method), times)
+        layers[tile] = {
+            n: SolvedTile(tile.epsg, own.extent, solving[tile.site].stem(own, plan.times[n]))
+            for n in overpasses
+        }
+        files[tile] = {
+            layer_file(one.name, kind) for one in layers[tile].values() for kind in kinds
+        }
+        if not (files[tile] <= session.stored or files[tile] <= session.made):
             missing[tile] = own
-    orders = [
-        SolveOrder([missing[t] for t in batch], solving[batch[0].site], session.engine.device)
-        for batch in session.batches(list(missing), "solving")
-    ]
-    for _ in session.run("Solving", solve_tiles, orders, "solving"):
-        pass
-    return Solved(plan, settings.scale, layers, len(missing))
+
+    def finished(batch: list[Tile], _: None) -> None:
+        session.made.update(*(files[tile] for tile in batch))
+        then()
+
+    for batch in batches(list(missing), session.batch_size(len(missing), "solving")):
+        order = SolveOrder(
+            [missing[t] for t in batch], solving[batch[0].site], session.engine.device
+        )
+        gives = [one.name for tile in batch for one in layers[tile].values()]
+        session.engine.add(stage, solve_tiles, order, partial(finished, batch), gives=gives)
+    solved = sum(not own <= session.stored for own in files.values())
+    return Solved(plan, settings.scale, stage, layers, solved)
 
 
 def solve_tiles(order: SolveOrder, work: Work) -> None:
@@ -104,17 +138,31 @@ def solve_tiles(order: SolveOrder, work: Work) -> None:
 
     torch.set_num_threads(1)  # which also makes the pixels independent of the number of cores
     settings, calibration, _ = order.solving
-    batched = order.device == "cuda" and settings.method == "fast"
+    free = torch.cuda.mem_get_info()[0] if order.device == "cuda" else 0
+    groups, saving = _batches(order.tiles, work, free, settings), deque[Future[None]]()
+
+    def advance(tiles: float) -> None:
+        work.advance(tiles / len(order.tiles))
+
     try:
-        for batch in _batches(order.tiles, work, torch.cuda.mem_get_info()[0] if batched else 0):
-            tiles, bursts = zip(*batch, strict=True)
-            times, kept = bursts[0].dates, [tile.kept for tile in tiles]
-            shown = [[times.index(time) for time, _ in tile.shown] for tile in tiles]
-            for position, date, layers in solve_layers(
-                bursts, kept, shown, settings, calibration, order.device
-            ):
-                stem = order.solving.stem(tiles[position], times[date])
-                _save_layers(work, stem, layers | {"times": np.array(as_texts(times))})
+        # A second thread loads the next batch and stores the last, while the device works.
+        with ThreadPoolExecutor(1) as disk:
+            loading = disk.submit(lambda: next(groups, None))
+            while batch := loading.result():
+                loading = disk.submit(lambda: next(groups, None))
+                tiles, bursts = zip(*batch, strict=True)
+                times, kept = bursts[0].dates, [tile.extent.kept for tile in tiles]
+                shown = [[times.index(time) for time, _ in tile.shown] for tile in tiles]
+                for position, date, layers in solve_layers(
+                    bursts, kept, shown, settings, calibration, order.device, advance
+                ):
+                    stem = order.solving.stem(tiles[position], times[date])
+                    layers["times"] = np.array(as_texts(times))
+                    saving.append(disk.submit(_save_layers, work, stem, layers))
+                    if len(saving) > MOST_UNSAVED:
+                        saving.popleft().result()
+            for unsaved in saving:
+                unsaved.result()
     except (torch.OutOfMemoryError, MemoryError):
         raise S2SuperFError(
             f"one tile does not fit the {order.device}'s memory; lower --tile-size"
@@ -122,17 +170,20 @@ def solve_tiles(order: SolveOrder, work: Work) -> None:
 
 
 def _batches(
-    tiles: list[TileToSolve], work: Work, free_bytes: int
+    tiles: list[TileToSolve], work: Work, free_bytes: int, settings: RasterSettings
 ) -> Iterator[list[tuple[TileToSolve, Burst]]]:
     """Neighbours of one shape and series, as many as fit."""
 
     def loaded(tile: TileToSolve) -> tuple[TileToSolve, Burst]:
-        return tile, Burst.of(work.load(tile.burst)).including(dict(tile.shown))
+        burst = Burst.of(work.load(tile.burst)).over(tile.extent.window)
+        return tile, burst.including(dict(tile.shown))
 
+    by_shape = sorted(tiles, key=lambda tile: tile.extent.window.shape)
     for (shape, dates), alike in groupby(
-        map(loaded, tiles), lambda t: (t[1].grid.shape, t[1].dates)
+        map(loaded, by_shape), lambda t: (t[1].grid.shape, t[1].dates)
     ):
-        while batch := list(islice(alike, batch_size(free_bytes, len(dates), shape))):
+        size = batch_size(free_bytes, len(dates), shape, settings.method, settings.scale)
+        while batch := list(islice(alike, size)):
             yield batch
 
 

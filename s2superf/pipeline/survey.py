@@ -2,9 +2,11 @@
 
 import datetime as dt
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
+from itertools import chain
 from operator import or_
 from typing import NamedTuple
 
@@ -19,16 +21,17 @@ from s2superf.core.grid import Box
 from s2superf.core.settings import Settings
 from s2superf.core.sky import Sky
 from s2superf.core.times import as_texts, listed
+from s2superf.engine.base import Stage
 from s2superf.masking.dates import FEW_DATES, Coverage, choose_shown, usable_days
 from s2superf.masking.levels import levels_of, true_offsets
 from s2superf.masking.spectra import LAND, NIR
 from s2superf.masking.stack import Burst, Piece, stack_pieces
 from s2superf.pipeline.plan import Job
-from s2superf.pipeline.read import BurstNames, Reading, read_tiles
-from s2superf.pipeline.session import Session
+from s2superf.pipeline.read import BurstNames, Reading, start_reading
+from s2superf.pipeline.session import Session, Urgency
 from s2superf.store.cache import Cache
 from s2superf.store.work import Work
-from s2superf.tiling.layout import Plan, Tile
+from s2superf.tiling.layout import Plan, Site, Tile, batches, gauges_among
 from s2superf.tiling.tiles import Extent
 
 log = logging.getLogger(__name__)
@@ -77,18 +80,29 @@ class Survey:
     names: BurstNames
     tiles: dict[Tile, TileSurvey]
     fields: dict[int, FieldSurvey]
+    gauges: dict[Site, list[Tile]]
 
     @property
     def samples(self) -> np.ndarray:
         """(band, pixel) reflectance of clear ground."""
-        tiles = list(self.tiles.values())[:: len(self.tiles) // SAMPLED_TILES + 1]
+        tiles = [self.tiles[tile] for tile in self.names.plan.tiles if tile in self.tiles]
+        tiles = tiles[:: len(tiles) // SAMPLED_TILES + 1]
         return np.concatenate([tile.samples for tile in tiles], 1).astype(np.float32)
 
 
-def survey_fields(session: Session, job: Job, fields: list[int], settings: Settings) -> Survey:
+Listener = Callable[[Survey, list[Tile]], None]  # hears of the tiles of each task
+
+
+def survey_fields(
+    session: Session,
+    job: Job,
+    fields: list[int],
+    settings: Settings,
+    listener: Listener = lambda survey, tiles: None,
+) -> Survey:
     """After reading them. Those that are too cloudy are added to the job's failures."""
     reading = Reading(settings.bands, settings.skip_unreadable, settings.cloud_mask != "none")
-    survey = _surveyed(session, fields, reading, Cache.of(settings))
+    survey = _surveyed(session, fields, reading, Cache.of(settings), listener)
     offsets = _contradicted_offsets(session.plan, survey)
     days = listed({scene.time.date() for scene in job.scenes if scene.id in offsets})
     if offsets and settings.offset is not None:
@@ -98,7 +112,7 @@ def survey_fields(session: Session, job: Job, fields: list[int], settings: Setti
             f"The pixels of {days} contradict their offset; reading them with the other one"
         )
         session.plan = replace(session.plan, offsets=offsets)
-        survey = _surveyed(session, fields, reading, Cache.of(settings))
+        survey = _surveyed(session, fields, reading, Cache.of(settings), listener)
     times, remedy = session.plan.times, job.area.source.more_dates
     for index, own in survey.fields.items():
         own.shown = choose_shown(times, own.coverage, settings.date)
@@ -111,26 +125,47 @@ def survey_fields(session: Session, job: Job, fields: list[int], settings: Setti
     return survey
 
 
-def _surveyed(session: Session, fields: list[int], reading: Reading, cache: Cache) -> Survey:
+def _surveyed(
+    session: Session, fields: list[int], reading: Reading, cache: Cache, listener: Listener
+) -> Survey:
     plan, names = session.plan, BurstNames(session.plan, reading)
-    read_tiles(session, names, fields, cache)
-    batches = session.batches(plan.tiles_for(fields))
-    orders = [_order(batch, set(fields), names) for batch in batches]
-    answers = dict(session.run("Masking", survey_tiles, orders))
-    tiles = {
-        t: own for n, batch in enumerate(batches) for t, own in zip(batch, answers[n], strict=True)
-    }
+    tiles, members = plan.tiles_for(fields), set(fields)
     nothing = Coverage(0, np.zeros((len(plan.overpasses), len(Sky)), int))
     surveys = {index: FieldSurvey(nothing, plan.tiles_of[index][0]) for index in fields}
-    most: dict[int, int] = defaultdict(int)
-    for tile, found in tiles.items():
-        for index, coverage in found.coverages.items():
-            own = surveys[index]
-            own.coverage += coverage.placed(tile.supply.overpasses, len(plan.overpasses))
-            own.unreadable.update(found.unreadable)
-            if coverage.ever_covered > most[index]:
-                most[index], own.pictured = coverage.ever_covered, tile
-    return Survey(names, tiles, surveys)
+    survey = Survey(names, {}, surveys, gauges_among(tiles))
+
+    def take(batch: list[Tile], answers: list[TileSurvey]) -> None:
+        for tile, found in zip(batch, answers, strict=True):
+            survey.tiles[tile] = found
+            for index, coverage in found.coverages.items():
+                own = surveys[index]
+                own.coverage += coverage.placed(tile.supply.overpasses, len(plan.overpasses))
+                own.unreadable.update(found.unreadable)
+        listener(survey, batch)
+
+    read, masking = start_reading(session, names, fields, cache), Stage("Masking")
+    gauges = {tile for own in survey.gauges.values() for tile in own}
+    for urgency in (Urgency.MASKING_GAUGES, Urgency.MASKING):
+        these = [tile for tile in tiles if (tile in gauges) == (urgency == Urgency.MASKING_GAUGES)]
+        for batch in batches(these, session.batch_size(len(tiles))):
+            bursts = list(map(names.burst, batch))  # two sites may have a gauge in common
+            session.engine.add(
+                masking,
+                survey_tiles,
+                _order(batch, members, names),
+                partial(take, batch),
+                needs=chain(bursts, *map(names.pieces, batch)),
+                gives=bursts,
+                rank=session.rank(batch[0].site, urgency),
+            )
+    session.finish(read)
+    session.finish(masking)
+    for index, own in surveys.items():
+        own.pictured = max(
+            plan.tiles_of[index],
+            key=lambda tile: survey.tiles[tile].coverages.get(index, nothing).ever_covered,
+        )
+    return survey
 
 
 def _order(tiles: list[Tile], fields: set[int], names: BurstNames) -> SurveyOrder:

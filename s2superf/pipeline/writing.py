@@ -13,9 +13,10 @@ import rasterio
 from s2superf.core.errors import DiskFullError, S2SuperFError, TransientError, as_failure
 from s2superf.core.fingerprint import digest, fingerprint
 from s2superf.core.gdal import GDAL_ERRORS, unplaced_quietly
-from s2superf.core.products import RASTERS
+from s2superf.core.products import OF_FIT, RASTERS
 from s2superf.export.draft import Draft, Part
 from s2superf.export.items import Stamp, StoredItem, new_item, stamp_of
+from s2superf.export.losses import LOSSES, loss_table
 from s2superf.export.rasters import Slab, to_cog, write_rasters
 from s2superf.export.statistics import Statistics
 from s2superf.export.stitch import Stitcher, on_dates
@@ -60,10 +61,13 @@ class Step(NamedTuple):
     before: Written | None = None  # by the other steps
 
 
-def perform_steps(steps: list[Step], work: Work) -> list[Written | StoredItem | S2SuperFError]:
+Outcome = Written | StoredItem | S2SuperFError
+
+
+def perform_steps(steps: list[Step], work: Work) -> list[Outcome]:
     """A result that fails ends no other."""
     load = lru_cache(TILES_IN_MEMORY)(work.load)
-    outcomes: list[Written | StoredItem | S2SuperFError] = []
+    outcomes: list[Outcome] = []
     for step in steps:
         try:
             with _writing(step.draft.id):
@@ -131,12 +135,7 @@ def _finish(
     slab = cache(partial(Slab, stitcher, draft.grid, draft.outline))
 
     def values(product: str) -> np.ndarray:
-        """As they would come from its file."""
-        raster = RASTERS[product]
-        counts = raster.convert(slab().layer(raster.layer, True))
-        return np.where(
-            counts != raster.nodata, counts * np.float32(raster.scale), np.float32("nan")
-        )
+        return RASTERS[product].values(slab().layer(RASTERS[product].layer, True))
 
     pictures = stitcher.load(file)
     thumbnails = on_dates(pictures[key], pictures["times"], draft.mosaic.times)
@@ -144,6 +143,9 @@ def _finish(
     item = new_item(draft, written.statistics.properties(), written.stamps)
     details = {"sheets": written.sheets, "filled": filled}
     item, files = companions(draft, item, details, previews, thumbnails, values)
+    if draft.rasters.keys() >= set(OF_FIT):
+        files[LOSSES] = loss_table(stitcher.losses())
+        item = item.with_files({LOSSES: files[LOSSES]})
     content = json_bytes(item.document)
     for name, own in (files | {item.file: content}).items():
         if own:

@@ -25,7 +25,7 @@ def details_of(item: StoredItem) -> dict[str, Any]:
         "empty": round(1 - item["data_share"], 4),
         "error": item["error_at_10m"],
         "deblurred": item["deblurred_only"] and ("resampled" if item["resampled"] else "few"),
-        "lattice": item["settings"]["method"] != "fast" or item["lattice_share"] >= 0.5,
+        "lattice": item["settings"]["method"] == "paper" or item["lattice_share"] >= 0.5,
         "dates": [
             [date["datetime"][:10], date["used"], date["shown"], date["reason"]]
             for date in item["dates"]

@@ -1,21 +1,24 @@
 """Small pictures, as the bytes of their files."""
 
 import base64
-import io
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
-from PIL import Image
+
+OPTIONS = {
+    "JPEG": [
+        *(cv2.IMWRITE_JPEG_QUALITY, 88),
+        *(cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444),
+    ],
+    "PNG": [],  # the quickest
+}
 
 
 def picture(pixels: np.ndarray, kind: str) -> bytes:
     """uint8 (1 or 3, row, column)."""
-    buffer = io.BytesIO()
-    options = {"quality": 88, "subsampling": 0} if kind == "JPEG" else {"compress_level": 1}
-    Image.fromarray(pixels[0] if len(pixels) == 1 else np.dstack(list(pixels))).save(
-        buffer, kind, **options
-    )
-    return buffer.getvalue()
+    interleaved = cv2.merge(list(np.ascontiguousarray(pixels[::-1])))
+    return cv2.imencode(f".{kind}", interleaved, OPTIONS[kind])[1].tobytes()
 
 
 def data_url(pixels: np.ndarray, kind: str) -> str:

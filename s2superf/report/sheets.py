@@ -88,8 +88,7 @@ class Sheets:
             "filled": (seen > Origin.OWN).astype(np.uint8),
         }
         if "uncertainty" in self.draft.bands:
-            middles = slice(slab.scale // 2, None, slab.scale)
-            red = slab.layer("uncertainty", True)[:1, middles, middles]
+            red = slab.layer("red_uncertainty", False)
             layers["uncertainty"] = _coded(
                 np.where(red > 0, red * SCALE, np.nan), 0, 2 * MOST_UNCERTAINTY
             )

@@ -4,6 +4,8 @@ An affine is (2, 3): pixel p of the frame shows the canvas at p + affine @ (1, r
 row and column counted from the middle of the image.
 """
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample
@@ -51,15 +53,15 @@ def to_canvas_grid(frames: Tensor, affine: Tensor) -> Tensor:
 
 
 def gauss_newton(
-    affine: Tensor, slopes: Tensor, residuals: Tensor, precision: Tensor, basis: Tensor
+    affine: Tensor, slopes: Sequence[Tensor], residuals: Tensor, precision: Tensor, basis: Tensor
 ) -> tuple[Tensor, Tensor]:
     """One step for every frame: the new affines, and the variances (date,) of their shifts.
 
     `residuals` and `precision` are (date, band, row, column). `slopes` is the canvas's gradient
-    there as a complex number: row slope + i column slope.
+    there, along the rows and along the columns.
     """
-    down, right = slopes.real * precision, slopes.imag * precision
-    pairs = (down, slopes.real), (down, slopes.imag), (right, slopes.imag)
+    down, right = slopes[0] * precision, slopes[1] * precision
+    pairs = (down, slopes[0]), (down, slopes[1]), (right, slopes[1])
     moments = torch.stack([summed_products(*pair, -3) for pair in pairs], 1).flatten(2)
     moments = moments @ (basis[:, None] * basis).flatten(0, 1).flatten(1).T
     yy, yx, xx = moments.unflatten(2, (3, 3)).unbind(1)
@@ -84,10 +86,11 @@ def mostly_colour(change: Tensor, colours: Tensor, kept: float) -> Tensor:
     return torch.addcmul(change, colours, brightness, value=kept - 1)
 
 
-def centred(affine: Tensor, variances: Tensor) -> Tensor:
-    """Put the canvas at the mean position of the frames that could be located."""
+def centred(affine: Tensor, variances: Tensor, former: Tensor | None = None) -> Tensor:
+    """The mean over the frames that could be located becomes 0, or that of `former` affines."""
     located = ((variances < SHIFT_SPREAD**2) / (1 + (variances / LOCATED**2) ** 2))[:, None, None]
-    return affine - (affine * located).sum(0) / (located.sum() + 1e-12)
+    apart = affine if former is None else affine - former
+    return affine - (apart * located).sum(0) / (located.sum() + 1e-12)
 
 
 def register(values: Tensor, weights: Tensor) -> Tensor:
@@ -115,7 +118,7 @@ def register(values: Tensor, weights: Tensor) -> Tensor:
             squares = residuals.square()
             typical = _total(squares * inside) / (_total(inside) + 1e-6) + 1e-8
             precision = independent * inside / (0.5 * typical + 0.5 * smooth(squares, 1))
-            slopes = torch.complex(*torch.gradient(mean, dim=(-2, -1)))
+            slopes = torch.gradient(mean, dim=(-2, -1))
             affine = centred(*gauss_newton(affine, slopes, residuals, precision, basis))
     return torch.cat([2 * affine[:, :, :1], affine[:, :, 1:]], 2)
 

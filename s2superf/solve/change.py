@@ -12,7 +12,7 @@ from torch import Tensor
 from s2superf.solve.filters import shifted, smooth, summed_products
 from s2superf.solve.likelihood import Likelihood
 
-WINDOW = 1.5  # pixels within which the change is one multiple of what it looks like
+WINDOW = 1.1  # pixels within which the change is one multiple of what it looks like
 
 
 class Growth:
@@ -21,14 +21,14 @@ class Growth:
         likelihood: Likelihood,
         weights: Tensor,
         shifts: Tensor,
-        order: list[int],
+        order: Tensor,
         fusing: Tensor,
     ) -> None:
         """`order` has each frame's place in time. `fusing` is `weights`, less withheld dates."""
         self.weights, self.floor = weights, likelihood.floor
         self.texture = shifted(likelihood.texture[None], shifts) * weights
         self.texture_energy = _likeness(self.texture, self.texture) + self.floor
-        places = torch.tensor(order).to(weights.device, non_blocking=True)
+        places = order.argsort().argsort()
         self.adjacent = ((places[:, None] - places).abs() == 1) * fusing.amax((1, 2, 3))
 
     def removed_from(self, residuals: Tensor, shares: Tensor) -> Tensor:

@@ -1,12 +1,11 @@
 """Tests of a fit that need no sharp reference: withheld dates, and agreement between halves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from s2superf.solve.calibration import Calibration
-from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.filters import (
     frequencies,
     local_mean,
@@ -17,6 +16,7 @@ from s2superf.solve.filters import (
 )
 from s2superf.solve.fit import Frames
 from s2superf.solve.likelihood import Likelihood
+from s2superf.solve.recipe import Recipe
 from s2superf.solve.stacking import aligned_mean, stacked
 
 RING = 0.025  # cycles per pixel
@@ -24,18 +24,18 @@ RINGS = 40
 BORDER = 8  # pixels along a tile's edge, which see only part of their surroundings
 
 
-def withheld_errors(frames: Frames, withheld: Tensor, own: int, calibration: Calibration) -> Tensor:
+def withheld_errors(frames: Frames, withheld: Tensor, own: int, recipe: Recipe) -> Tensor:
     """Mean absolute errors on the dates where `withheld` (date,) is True.
 
     They are those of the date `own`, of an aligned mean, and of the fit. All three get each
     date's alignment and smooth gain for free, and the fit its phases.
     """
     fused = (~withheld).float()
-    fit = fit_fast(frames, calibration, fused=fused)
+    fit = recipe.fit(frames, own, fused)
     size, shifts = shape_of(frames.values), fit.affine[:, :, 0]
     values, weights, aligned = stacked(frames.values, frames.weights, shifts)
     shape, mean = shape_of(values), aligned_mean(aligned, weights * fused[:, None, None, None])
-    likelihood = Likelihood(mean, calibration.noise)
+    likelihood = Likelihood(mean, recipe.calibration.noise)
     judged = (weights * withheld[:, None, None, None])[
         ..., BORDER : size[0] - BORDER, BORDER : size[1] - BORDER
     ]
@@ -49,18 +49,18 @@ def withheld_errors(frames: Frames, withheld: Tensor, own: int, calibration: Cal
 
 
 def ring_sums(
-    frames: Frames, halves: Sequence[list[int]], shifts: Tensor, calibration: Calibration
+    frames: Frames, halves: Sequence[list[int]], shifts: Tensor, recipe: Recipe
 ) -> Tensor:
     """(3, ring): cross power and the two own powers of fits from two disjoint sets of dates.
 
     `shifts` (date, 2) from a joint fit lay the two on each other. The edge prior is off: it would
     sharpen the same edges in both, and so agree without evidence.
     """
-    options = FastOptions(edge_prior=False)
-    factor = options.sensor.factor
+    recipe = replace(recipe, options=replace(recipe.options, edge_prior=False))
+    factor = recipe.sensor.factor
     spectra = []
     for half in halves:
-        fit = fit_fast(frames.on(half), calibration, options)
+        fit = recipe.fit(frames.on(half))
         weights = frames.weights[half].sum((1, 2, 3))[:, None]
         apart = ((fit.affine[:, :, 0] - shifts[half]) * weights).sum(0) / weights.sum()
         canvas = shifted(fit.canvas[None], factor * apart[None])[0]

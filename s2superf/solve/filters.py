@@ -1,7 +1,7 @@
 """Stateless image operations over the last two axes."""
 
 import math
-from functools import cache, reduce
+from functools import cache, lru_cache, reduce
 
 import torch
 from scipy.fft import next_fast_len
@@ -19,6 +19,7 @@ def shape_of(image: Tensor, factor: int = 1) -> Shape:
     return image.shape[-2] * factor, image.shape[-1] * factor
 
 
+@lru_cache(8)
 def frequencies(shape: Shape, factor: int, device: torch.device) -> Tensor:
     """(2, row, column) FFT frequencies of a grid `factor` times finer than `shape`."""
     axes = (torch.fft.fftfreq(n * factor, 1 / factor, device=device) for n in shape)
@@ -134,12 +135,17 @@ def local_mean(image: Tensor, sigma: float, weights: Tensor | None = None) -> Te
 
 def pooled(image: Tensor, factor: int) -> Tensor:
     """Means of square cells."""
+    if not any(n % factor for n in shape_of(image)):  # three times as fast as pooling
+        rows = reduce(torch.add, image.unflatten(-2, (-1, factor)).unbind(-2))
+        return reduce(torch.add, rows.unflatten(-1, (-1, factor)).unbind(-1)) / factor**2
     cells = avg_pool2d(image.reshape(1, -1, *shape_of(image)), factor, ceil_mode=True)
     return cells.reshape(*image.shape[:-2], *shape_of(cells))
 
 
 def stretched(image: Tensor, shape: Shape) -> Tensor:
     """Bilinear enlargement, for maps that vary slowly."""
+    if shape == shape_of(image):
+        return image
     planes = interpolate(image.reshape(1, -1, *shape_of(image)), shape, mode="bilinear")
     return planes.reshape(*image.shape[:-2], *shape)
 

@@ -1,9 +1,10 @@
 """What a solver is given, and what it returns."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 
+Loss = Literal["gnll", "mse"]
 DARK = 0.01  # added to reflectance before any ratio, to keep it finite on black ground
 PLAUSIBLE_GAINS = (0.2, 5)  # of one date against the canvas
 
@@ -30,3 +31,4 @@ class Fit(NamedTuple):
     affine: Tensor  # (date, 2, 3), as defined in `solve.align`
     lattice: Tensor  # (date,) how far the date's detector lattice was trusted, 0 to 1
     variance: Tensor  # (date, 1, row, column) of the GNLL, over all bands; inf where masked
+    losses: Tensor  # (step,) what was minimised, before each step or pass

@@ -1,14 +1,13 @@
 """What counts as a frame's residual, and the GNLL variances that weigh it."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from s2superf.solve.filters import local_mean, smooth, smoothing
-from s2superf.solve.fit import DARK, PLAUSIBLE_GAINS
+from s2superf.solve.filters import local_mean, smooth, smoothing, summed_products
+from s2superf.solve.fit import DARK, PLAUSIBLE_GAINS, Loss
 
-Loss = Literal["gnll", "mse"]
 CHANGE_BLUR = 0.85  # pixels; dates may differ freely at coarser scales
 NOISE_LEFT = 0.15  # the share of the noise, as a deviation, below which no residual is believed
 # Shadows and view angles change this share of the texture even between two clear dates. Few
@@ -25,6 +24,7 @@ class Precision(NamedTuple):
     pixels: Tensor  # (date, 1, row, column) inverse variances, 0 where masked
     bands: Tensor  # (1, band, 1, 1) variances relative to their mean
     typical: Tensor  # (1, row, column) the variance usual at each place
+    loss: Tensor  # the mean GNLL under these variances
 
 
 class Likelihood:
@@ -39,7 +39,7 @@ class Likelihood:
     ) -> None:
         """`change_blur` is the finest scale, in pixels, at which a date's gain may vary."""
         self.change_blur, self.loss = change_blur, loss
-        self.texture = _whitened(reference - local_mean(reference, change_blur))
+        self.texture = whitened(reference - local_mean(reference, change_blur))
         energy = self.texture.square().mean(0, keepdim=True)
         least = NOISE_LEFT**2 * sum(band**2 for band in noise) / len(noise)
         self.floor = least + UNSTEADY_TEXTURE**2 * smooth(energy, 2)
@@ -49,7 +49,7 @@ class Likelihood:
         values, predicted = ((image + DARK).clamp_min(DARK / 4) for image in (values, predicted))
         support = weights + MASKED_SUPPORT
         theirs, ours = (smooth(one * support, self.change_blur) for one in (values, predicted))
-        return _whitened((values * (ours / theirs).clamp(*PLAUSIBLE_GAINS) - predicted) * weights)
+        return whitened((values * (ours / theirs).clamp(*PLAUSIBLE_GAINS) - predicted) * weights)
 
     def precision(self, residuals: Tensor, weights: Tensor) -> Precision:
         """The variances that minimise the GNLL are the local mean squares.
@@ -57,18 +57,19 @@ class Likelihood:
         They are shrunk toward the variance typical of the place, or the fit would cling to
         whichever frames it already matches.
         """
-        squares = residuals.square()
+        squares = residuals * residuals
         bands = (squares * weights).sum((0, 2, 3), keepdim=True) / (weights.sum() + 1) + 1e-10
         bands = bands / bands.mean()
-        variance = local_mean((squares / bands).mean(1, keepdim=True), VARIANCE_BLUR, weights)
+        squares = summed_products(squares, 1 / (bands * bands.numel()), 1)[:, None]
+        variance = local_mean(squares, VARIANCE_BLUR, weights)
         typical = local_mean(
             (variance * weights).sum(0) / (weights.sum(0) + 1e-6), 2, weights.amax(0)
         )
         typical = typical + self.floor
-        if self.loss == "mse":
-            return Precision(weights / typical, bands, typical)
         shrunk = (variance + self.floor + SHRINKAGE * typical) / (1 + SHRINKAGE)
-        return Precision(weights / shrunk, bands, typical)
+        chosen = typical if self.loss == "mse" else shrunk
+        loss = (weights * (chosen.log() + squares / chosen)).sum() / (2 * weights.sum() + 1)
+        return Precision(weights / chosen, bands, typical, loss)
 
 
 def passband(frequency: Tensor, change_blur: float = CHANGE_BLUR) -> Tensor:
@@ -77,5 +78,5 @@ def passband(frequency: Tensor, change_blur: float = CHANGE_BLUR) -> Tensor:
     return whitening * (1 - smoothing(frequency, change_blur))
 
 
-def _whitened(image: Tensor) -> Tensor:
+def whitened(image: Tensor) -> Tensor:
     return torch.add(image, smooth(image, WHITENING_BLUR), alpha=-WHITENING)

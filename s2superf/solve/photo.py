@@ -1,14 +1,15 @@
 """One sharp image from a camera's frames, where the first frame shows it."""
 
+from dataclasses import replace
+
 from torch import Tensor
 from torch.nn.functional import max_pool2d
 
 from s2superf.solve.calibration import Calibration
-from s2superf.solve.fast import FastOptions, fit_fast
 from s2superf.solve.filters import enlarged, local_mean, pooled, shape_of, stretched
 from s2superf.solve.fit import Frames
-from s2superf.solve.paper import fit_paper
 from s2superf.solve.prior import texture_covariance
+from s2superf.solve.recipe import Recipe
 from s2superf.solve.sensor import Camera
 
 NOISE = 0.002  # of white, in linear light: the least that is believed
@@ -23,16 +24,23 @@ def calibrate_camera(first: Tensor) -> Calibration:
     return Calibration((NOISE,) * len(first), texture=texture.tolist())
 
 
-def sharp_photo(frames: Frames, scale: int, calibration: Calibration, blur: float) -> Tensor:
+def sharp_photo(frames: Frames, recipe: Recipe, blur: float) -> Tensor:
     """(band, output row, output column). `blur` is the lens's, as for `Camera`."""
+    if recipe.method == "paper":
+        return recipe.fit(frames).canvas
     sensor = Camera(blur)
-    options = FastOptions(sensor, PASSES, MOMENTUM, CHANGE_BLUR, still_scene=True, first_stays=True)
-    canvas = fit_fast(frames, calibration, options).canvas
+    options = replace(
+        recipe.options,
+        sensor=sensor,
+        change_blur=CHANGE_BLUR,
+        first_stays=True,
+        passes=PASSES,
+        leaders=len(frames.values),
+        momentum=MOMENTUM,
+        still_scene=True,
+    )
+    canvas = replace(recipe, options=options).fit(frames).canvas
     # The eye sees a dark fringe far more than linear light weighs it.
     darkest = -max_pool2d(-pooled(local_mean(canvas, 1), sensor.factor), 3, 1, 1)
-    image = enlarged(canvas, sensor.factor, scale)
+    image = enlarged(canvas, sensor.factor, recipe.scale)
     return image.maximum(DARKEST * stretched(darkest, shape_of(image)))
-
-
-def paper_photo(frames: Frames, scale: int, steps: int) -> Tensor:
-    return fit_paper(frames, scale, steps=steps).canvas

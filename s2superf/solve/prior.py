@@ -8,7 +8,7 @@ from torch import Tensor
 
 from s2superf.solve.filters import frequencies, half, local_mean, shape_of, smooth
 
-RELAXATION = 1.5
+RELAXATION = 1.7
 ROUNDING = 1e-4  # cycles per pixel
 
 

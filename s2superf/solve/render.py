@@ -1,41 +1,29 @@
-"""From frames to finished images: the solver's front door."""
+"""From a fit to the finished image of any of its dates."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from s2superf.solve.align import to_canvas_grid
-from s2superf.solve.calibration import Calibration
 from s2superf.solve.coarse import dated_cells, observed, sharpen_coarse
 from s2superf.solve.dated import Dated, Timeline
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.decode import shipped_decoder
-from s2superf.solve.decoder.field import Spline, rasterised
 from s2superf.solve.decoder.restraint import not_below_black
+from s2superf.solve.decoder.spline import Spline, rasterised
 from s2superf.solve.drift import drift
-from s2superf.solve.fast import FastOptions, fit_fast
-from s2superf.solve.filters import cropped, frequencies, local_mean, shape_of, stretched, wrapped
+from s2superf.solve.filters import (
+    cropped,
+    enlarged,
+    frequencies,
+    local_mean,
+    shape_of,
+    stretched,
+    wrapped,
+)
 from s2superf.solve.fit import DARK, Fit, Frames
-from s2superf.solve.paper import fit_paper
-from s2superf.solve.sensor import PooledPixels, Sensor
-
-
-@dataclass(frozen=True)
-class Recipe:
-    scale: int
-    method: Literal["fast", "paper"] = "fast"
-    steps: int = 2000  # of the `paper` method
-    coarse_blur: tuple[float, ...] = ()  # per 20 m band, the Gaussian sigma in its own pixels
-    uncertainty: bool = True
-    fast: FastOptions = FastOptions()
-    calibration: Calibration = field(default_factory=Calibration)
-
-    @property
-    def sensor(self) -> Sensor:
-        return self.fast.sensor if self.method == "fast" else PooledPixels(self.scale)
+from s2superf.solve.recipe import Recipe
 
 
 class Image(NamedTuple):
@@ -50,39 +38,6 @@ class Rendered(NamedTuple):
     canvas: Tensor  # the fitted bands, on the fit's grid
     reflectance: Tensor  # all bands, on the output's
     deviation: Tensor | None
-
-
-def fit_tiles(tiles: Sequence[Frames], recipe: Recipe, base: int = 0) -> list[Fit]:
-    """Fit tiles that share their shape and orbits, together where the method allows.
-
-    A batch that does not fit the device's memory is halved. `base` is the date that the
-    `paper` method keeps fixed, where it is mostly clear.
-    """
-    if recipe.method == "paper":
-        return [_fit_paper(frames, recipe, base) for frames in tiles]
-    if len(tiles) == 1:
-        return [fit_fast(tiles[0], recipe.calibration, recipe.fast)]
-
-    def fit_one(values: Tensor, weights: Tensor) -> Fit:
-        return fit_fast(Frames(values, weights, tiles[0].orbits), recipe.calibration, recipe.fast)
-
-    try:
-        fits = torch.vmap(fit_one)(
-            torch.stack([tile.values for tile in tiles]),
-            torch.stack([tile.weights for tile in tiles]),
-        )
-        return [Fit(*parts) for parts in zip(*fits, strict=True)]
-    except torch.OutOfMemoryError:
-        pass  # Retry outside the handler, whose traceback still holds the tensors.
-    half = len(tiles) // 2
-    return fit_tiles(tiles[:half], recipe) + fit_tiles(tiles[half:], recipe)
-
-
-def _fit_paper(frames: Frames, recipe: Recipe, base: int) -> Fit:
-    clear = frames.weights.mean((1, 2, 3))
-    if clear[base] < clear.max() / 2:
-        base = int(clear.argmax())
-    return fit_paper(frames, recipe.scale, base=base, steps=recipe.steps)
 
 
 class Renderer:
@@ -127,8 +82,8 @@ class Renderer:
         return Rendered(canvas, rasterised(not_below_black(bands.knots), scale), deviation)
 
     def _linear(self, dated: Dated, cells: Tensor | None) -> Rendered:
-        """For the paper's field, which is on the output's grid and takes no trained weights."""
-        image, deviation = dated.canvas, None
+        """For the neural fields, which take no trained weights."""
+        image, deviation = enlarged(dated.canvas, self.timeline.factor, self.recipe.scale), None
         if cells is not None:
             coarse = sharpen_coarse(cells, image, self.recipe.coarse_blur)
             image = torch.cat([image, coarse.borrowed + coarse.own])

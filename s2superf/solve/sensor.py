@@ -6,11 +6,12 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from s2superf.solve.filters import Shape, frequencies, gaussian, plane_wave
+from s2superf.solve.filters import gaussian
 from s2superf.solve.lattice import Lattice, unknown_lattice
 
-POOLED_STEP = 1.3  # of many dates
-BLURRED_STEP = 1.5  # times that, since a blur leaves weaker aliases
+LATTICE_STEP = 1.2  # of many dates
+BLURRED_STEP = 1.5  # times that of pooled pixels, since a blur leaves weaker aliases
+PIXEL_VARIANCE, LEAST_VARIANCE = 1 / 12, 1e-6  # squared pixels
 
 
 class Sensor(Protocol):
@@ -45,7 +46,7 @@ class Sentinel2:
         return found if self.use_lattice else unknown_lattice(found.vectors.device)
 
     def stable_step(self, dates: Tensor) -> Tensor:
-        return POOLED_STEP / (1 + 3 / dates)  # the aliases of few dates do not average out
+        return LATTICE_STEP / (1 + 3 / dates)  # the aliases of few dates do not average out
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,16 @@ class PooledPixels:
     """The paper's sensor: each pixel is the mean of `factor` x `factor` fine ones."""
 
     factor: int
+    blur: tuple[float, ...] = ()  # as for `Sentinel2`, with the pixel's area; the paper has none
+
+    @property
+    def optics(self) -> list[float]:
+        """Each band's Gaussian before the pooling."""
+        return [max(sigma**2 - PIXEL_VARIANCE, LEAST_VARIANCE) ** 0.5 for sigma in self.blur]
 
     def transfer(self, frequency: Tensor) -> Tensor:
-        return (torch.sinc(frequency) / torch.sinc(frequency / self.factor)).prod(0)[None]
+        pooling = (torch.sinc(frequency) / torch.sinc(frequency / self.factor)).prod(0)
+        return torch.stack([pooling * gaussian(frequency, sigma) for sigma in self.optics or [0]])
 
     def lattice(self, found: Lattice) -> None:
         return None
@@ -80,42 +88,3 @@ class Camera:
 
     def stable_step(self, dates: Tensor) -> Tensor:
         return BLURRED_STEP * PooledPixels(self.factor).stable_step(dates)
-
-
-class Sampler:
-    """Reads a canvas at the shifted pixels of many frames, exactly, through its spectrum.
-
-    Reading at whole pixels folds the spectrum's factor² blocks onto one, which for all frames
-    together is one small matrix product.
-    """
-
-    def __init__(self, shifts: Tensor, shape: Shape, factor: int) -> None:
-        grid = frequencies(shape, factor, shifts.device)
-        from_first_fine_pixel = shifts + (0.5 - 0.5 / factor)
-        self.factor = factor
-        self.ramps = plane_wave(from_first_fine_pixel, grid[:, : shape[0], : shape[1]])
-        self.folds = plane_wave(from_first_fine_pixel, grid[:, :: shape[0], :: shape[1]]).flatten(1)
-
-    def read(self, spectra: Tensor) -> Tensor:
-        """Complex (date, part, band, row, column), from spectra as `to_blocks` arranges them."""
-        folded = torch.tensordot(self.folds, spectra, 1).mul_(self.ramps[:, None, None])
-        return torch.fft.ifft2(folded, norm="forward")
-
-    def spread(self, samples: Tensor, total: Tensor | None = None) -> Tensor:
-        """The transpose of `read`, divided by the number of pixels, and added into `total`."""
-        folded = torch.fft.ifft2(samples, norm="forward").mul_(self.ramps[:, None, None])
-        folds = self.folds.T / folded.shape[-2:].numel()
-        if total is None:
-            return torch.tensordot(folds, folded, 1)
-        return total.flatten(1).addmm_(folds, folded.flatten(1)).view_as(total)
-
-
-def to_blocks(spectrum: Tensor, factor: int) -> Tensor:
-    """(..., factor x rows, factor x columns) as (factor², ..., rows, columns)."""
-    split = spectrum.unflatten(-1, (factor, -1)).unflatten(-3, (factor, -1))
-    return split.movedim((-4, -2), (0, 1)).flatten(0, 1).contiguous()
-
-
-def from_blocks(blocks: Tensor, factor: int) -> Tensor:
-    split = blocks.unflatten(0, (factor, factor)).movedim((0, 1), (-4, -2))
-    return split.flatten(-2).flatten(-3, -2)

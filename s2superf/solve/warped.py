@@ -28,9 +28,7 @@ class Warped:
             self.passband * TAU * (1j * grid[0] - grid[1]),
         )
 
-    def compare(
-        self, blurred: Tensor, shifts: Tensor, warps: Tensor, aliases: int
-    ) -> tuple[Tensor, Tensor]:
+    def compare(self, blurred: Tensor, shifts: Tensor, warps: Tensor) -> tuple[Tensor, Tensor]:
         predicted = self.predict(blurred, shifts, warps)
         slopes = torch.fft.ifft2(blurred * self.slope, norm="forward")
         down, right = self._read(torch.cat([slopes.real, slopes.imag]), "bilinear").chunk(2, 1)

@@ -66,4 +66,6 @@ def classes_of(numbers: np.ndarray) -> np.ndarray:
         whole = np.rint(decoded)
         fits = (np.abs(decoded - whole) < 0.01) & (whole >= 0) & (whole <= CLASSES)
         classes[fits] = whole[fits]
+        if (fits | np.isnan(numbers)).all() and classes.any():
+            break
     return classes

@@ -4,6 +4,7 @@ import io
 import re
 import time
 import zipfile
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,7 @@ Arrays = dict[str, np.ndarray]
 class Work:
     files: Files
     folder: str
+    advance: Callable[[float], None] = lambda share: None  # for a long task to tell its progress
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{name}"

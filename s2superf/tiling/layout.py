@@ -17,14 +17,18 @@ from s2superf.core.fingerprint import fingerprint
 from s2superf.core.geometry import neighbourhoods
 from s2superf.core.grid import Box
 from s2superf.sources.scenes import Overpass, Scene
-from s2superf.tiling.tiles import CONTEXT, Extent, TileGrid
+from s2superf.tiling.tiles import CONTEXT, PAPER_WINDOWS, WINDOWS, Extent, TileGrid
 from s2superf.tiling.utm import Granule, UtmZones
 
 BATCH_SIDE = 960  # pixels; one task takes tiles from one such square only
 SITE = 2880  # pixels; over more, an orbit's lattice turns too far against the map
 GAUGE, MOST_GAUGES = 160, 4  # the tiles that calibrate a site whose own tiles are too small
 SMALLEST_GAUGE = 128
+MOST_CANDIDATES = 36  # tiles of a site, from which those are chosen
 MAX_TILES = 200_000
+GOLDEN_SECTION = 0.618034  # whose multiples spread evenly, and in no step with a grid
+
+Site = tuple[int, ...]  # the label of tiles that share a calibration
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +56,7 @@ class Tile:
     epsg: int
     extent: Extent
     supply: Supply
-    site: tuple[int, ...]  # tiles with the same label share a calibration
+    site: Site
     fields: tuple[int, ...]
     gauge: bool  # it may help to calibrate its site
 
@@ -114,6 +118,13 @@ class Plan:
     def resampled(self) -> bool:
         return any(scene.resampled for overpass in self.overpasses for scene in overpass.scenes)
 
+    def needed(self, tile: Tile, method: str) -> Extent:
+        """What must be solved of it, for its fields."""
+        outlines = (self.parts[index][tile.epsg].bounds for index in tile.fields)
+        boxes = (Box.around(bounds).padded(1) & tile.extent.core for bounds in outlines)
+        sides = PAPER_WINDOWS if method == "paper" else WINDOWS
+        return tile.extent.narrowed(reduce(or_, boxes), sides)
+
     def tiles_for(self, fields: Iterable[int]) -> list[Tile]:
         """With the gauges of their sites."""
         own = {tile for index in fields for tile in self.tiles_of[index]}
@@ -126,6 +137,16 @@ def batches(tiles: list[Tile], size: int) -> Iterator[list[Tile]]:
     for _, run in groupby(tiles, lambda tile: tile.neighbours):
         near = list(run)
         yield from (near[first : first + size] for first in range(0, len(near), size))
+
+
+def gauges_among(tiles: list[Tile]) -> dict[Site, list[Tile]]:
+    """Spread over each site, and few enough to be masked before the others."""
+    gauges: dict[Site, list[Tile]] = {}
+    for site, own in groupby(tiles, lambda tile: tile.site):
+        fit = [tile for tile in own if tile.gauge]
+        spread = sorted(range(len(fit)), key=lambda position: position * GOLDEN_SECTION % 1)
+        gauges[site] = [fit[position] for position in sorted(spread[:MOST_CANDIDATES])]
+    return gauges
 
 
 def plan_tiles(
@@ -143,7 +164,7 @@ def plan_tiles(
         for number, group in enumerate(groups):
             shapes = {members[position]: parts[members[position]][epsg] for position in group}
             tiles += _tiles(shapes, zones, epsg, number, tile_size)
-    tiles.sort(key=lambda tile: (tile.neighbours, tile.extent.core))
+    tiles.sort(key=lambda tile: (tile.site, tile.neighbours, tile.extent.core))
     return Plan(fields, overpasses, zones, parts, tiles, marks)
 
 
@@ -173,7 +194,7 @@ def _tiles(
             )
             yield Tile(epsg, extent, supply, site_of(core), own, gauge)
 
-    def site_of(core: Box) -> tuple[int, ...]:
+    def site_of(core: Box) -> Site:
         place = (core.top // SITE, core.left // SITE) if max(whole.shape) > SITE else ()
         return epsg, group, *place
 

@@ -1,5 +1,6 @@
 """Tile geometry: cores on a fixed grid, and the margins around them."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,9 @@ BLEND = 4  # of those, the ones that are kept, to fade into the neighbour
 CONTEXT = 40  # pixels that the cloud test sees beyond a core
 NARROWEST = 88  # pixels of a window; in fewer, the dates cannot be aligned well
 GRANULE = 10_980  # pixels a side
+# The sides that a narrowed window may have: few, for a GPU's batches, and with quick FFTs.
+WINDOWS = range(NARROWEST, GRANULE, 32)
+PAPER_WINDOWS = range(2 * HALO, GRANULE, 2)  # it aligns by descent, and pays for every pixel
 
 
 class Extent(NamedTuple):
@@ -26,6 +30,18 @@ class Extent(NamedTuple):
     def context(self) -> Box:
         """What the cloud test sees."""
         return self.core.padded(CONTEXT) | self.window
+
+    def narrowed(self, needed: Box, sides: range) -> "Extent":
+        """To a part of its core, in the middle of a window as small as `sides` allows."""
+        core = needed.snapped(2, self.window[:2]) & self.core
+        least, spans = core.padded(HALO) & self.window, []
+        for axis, size in enumerate(least.shape):
+            side = min(sides[bisect_left(sides, size)], self.window.shape[axis])
+            first = max(least[axis] - (side - size) // 4 * 2, self.window[axis])
+            first = min(first, self.window[axis + 2] - side)
+            spans.append((first, first + side))
+        (top, bottom), (left, right) = spans
+        return Extent(core, Box(top, left, bottom, right))
 
     def feather(self, scale: int, box: Box | None = None) -> np.ndarray:
         """Weights over `box` or `kept`, which sum to 1 with those of the neighbouring tiles."""

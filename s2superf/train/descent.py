@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from s2superf.simulate.instrument import SCALE
-from s2superf.solve.decoder.field import (
+from s2superf.solve.decoder.network import Network
+from s2superf.solve.decoder.spline import (
     COARSE_SCALE,
     DEVIATION_KNOTS,
     KNOTS,
@@ -19,7 +20,6 @@ from s2superf.solve.decoder.field import (
     Spline,
     rasterised,
 )
-from s2superf.solve.decoder.network import Network
 from s2superf.solve.filters import pooled, shape_of, stretched
 from s2superf.train.examples import Example
 from s2superf.train.library import CROP, Library

@@ -16,7 +16,7 @@ from s2superf.solve.dated import Dated, Timeline
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.coarse_clues import coarse_clues
 from s2superf.solve.decoder.decode import Decoder
-from s2superf.solve.decoder.field import knots_of, rasterised
+from s2superf.solve.decoder.spline import knots_of, rasterised
 from s2superf.solve.fast import fit_fast
 from s2superf.solve.filters import pooled, shape_of, stretched
 from s2superf.solve.fit import DARK

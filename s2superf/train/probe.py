@@ -1,4 +1,7 @@
-"""The clues of one fixed series. They are kept with the weights, which fit no other clues."""
+"""The clues of one fixed series. They are kept with the weights, which may suit no other clues.
+
+`python -m s2superf.train.probe` records today's, once the weights have been measured to suit them.
+"""
 
 import numpy as np
 import torch
@@ -13,7 +16,8 @@ from s2superf.solve.coarse import CELL, dated_cells
 from s2superf.solve.dated import Timeline
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.coarse_clues import coarse_clues
-from s2superf.solve.decoder.field import DEVIATION_KNOTS, Spline, knots_of
+from s2superf.solve.decoder.spline import DEVIATION_KNOTS, Spline, knots_of
+from s2superf.solve.decoder.weights import WEIGHTS
 from s2superf.solve.fast import fit_fast
 from s2superf.solve.filters import shape_of
 from s2superf.solve.fit import Frames
@@ -54,3 +58,9 @@ def alike(one: np.ndarray, other: np.ndarray) -> bool:
 def _sampled(images: Tensor, side: int) -> Tensor:
     step = STRIDE * images.shape[-1] // side
     return images[:, ::step, ::step].flatten(1)
+
+
+if __name__ == "__main__":
+    with np.load(WEIGHTS) as stored:
+        arrays = dict(stored) | {"probe": probe()}
+    np.savez(WEIGHTS, allow_pickle=False, **arrays)

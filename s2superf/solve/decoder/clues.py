@@ -4,7 +4,7 @@ Every clue is a contrast in reflectance. What has no unit is multiplied by the l
 the network sees the same thing, only fainter, when the ground's contrast is lower. The plain
 factors bring the clues to about one size.
 
-The weights were trained on exactly these values: a change here or in the fit needs new ones.
+The weights were trained on these values: a change here needs new ones, and one in the fit may.
 """
 
 import torch

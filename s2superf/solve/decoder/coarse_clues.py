@@ -7,7 +7,7 @@ from torch.nn.functional import pixel_unshuffle
 from s2superf.solve.borrowing import lent
 from s2superf.solve.coarse import sharpen_coarse
 from s2superf.solve.decoder.clues import FACTOR, NEAR, local_contrast
-from s2superf.solve.decoder.field import DEVIATION_KNOTS, Spline, knots_of, rasterised
+from s2superf.solve.decoder.spline import DEVIATION_KNOTS, Spline, knots_of, rasterised
 from s2superf.solve.filters import local_mean, pooled
 
 COARSE_CLUES, COARSE_FINE_CLUES = 16, 12

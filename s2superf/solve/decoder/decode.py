@@ -9,10 +9,11 @@ from torch import Tensor, nn
 from s2superf.solve.dated import Dated
 from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.coarse_clues import coarse_clues
-from s2superf.solve.decoder.field import Spline, knots_of
 from s2superf.solve.decoder.network import coarse_network, fine_network
 from s2superf.solve.decoder.restraint import belief, softened
+from s2superf.solve.decoder.spline import Spline, knots_of
 from s2superf.solve.decoder.weights import WEIGHTS
+from s2superf.solve.precision import has_bfloat16
 
 
 class Decoder(nn.Module):
@@ -22,15 +23,22 @@ class Decoder(nn.Module):
 
     def fine_bands(self, clues: Clues, dated: Dated) -> Spline:
         """Red, green, blue and NIR."""
-        correction = Spline(*(part[0] for part in self.fine(clues.of(dated, belief(clues))[None])))
+        correction = Spline(
+            *(part[0] for part in self.fine(_rounded(clues.of(dated, belief(clues))[None])))
+        )
         knots = correction.knots + knots_of(dated.canvas, FACTOR)
         return correction._replace(knots=softened(knots, dated))
 
     def coarse_bands(self, cells: Tensor, blur: tuple[float, ...], guide: Spline) -> Spline:
         """The 20 m bands, as `coarse_clues` takes them."""
         clues, linear = coarse_clues(cells, blur, guide)
-        correction = Spline(*(part[:, 0] for part in self.coarse(clues)))
+        correction = Spline(*(part[:, 0] for part in self.coarse(_rounded(clues))))
         return correction._replace(knots=correction.knots + linear)
+
+
+def _rounded(clues: Tensor) -> Tensor:
+    """To bfloat16, as in the training, on a processor that computes in it at twice the speed."""
+    return clues.bfloat16() if clues.is_cpu and has_bfloat16() else clues
 
 
 @cache

@@ -10,7 +10,7 @@ from torch.nn.functional import conv2d, pad, pixel_shuffle, pixel_unshuffle, sof
 
 from s2superf.solve.decoder.clues import CLUES, CONTRAST, FINE_CLUES
 from s2superf.solve.decoder.coarse_clues import COARSE_CLUES, COARSE_FINE_CLUES
-from s2superf.solve.decoder.field import DEVIATION_KNOTS, KNOTS, Spline
+from s2superf.solve.decoder.spline import DEVIATION_KNOTS, KNOTS, Spline
 
 FINE_WIDTH, WIDER_WIDTH, COARSE_WIDTH = 64, 96, 32  # channels
 BRANCH_GAIN, EXIT_GAIN = 0.3, 0.02  # of the first weights, so that training starts near no change

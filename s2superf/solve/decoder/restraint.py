@@ -8,7 +8,7 @@ from torch import Tensor
 
 from s2superf.solve.dated import Dated
 from s2superf.solve.decoder.clues import FACTOR, NEAR, Clues, local_contrast
-from s2superf.solve.decoder.field import KNOTS
+from s2superf.solve.decoder.spline import KNOTS
 from s2superf.solve.filters import local_mean, pooled, shape_of, stretched
 from s2superf.solve.fit import DARK
 
