@@ -83,8 +83,11 @@ class Timeline:
         turned = fit.affine * fit.affine.new_tensor([0, 1, 1])
         self.residuals = to_canvas_grid(cropped(moved, self.size), turned)
 
-    def at(self, preference: Tensor) -> Dated:
-        """The canvas on the date `preference[0]`, filled from the following ones where cloudy."""
+    def at(self, preference: Tensor, sharpening: Tensor | float = 1) -> Dated:
+        """The canvas on the date `preference[0]`, filled from the following ones where cloudy.
+
+        `sharpening` is a transfer function for what that date adds to the canvas.
+        """
         shares = date_shares(self.weights, preference)
         covered = (shares.sum(0) > 0.5).float()
         gain = inpainted(
@@ -92,7 +95,7 @@ class Timeline:
         )
         residual = (shares * self.residuals).sum(0)
         own = wrapped(torch.stack([gain, residual]), self.shape)
-        fine = resampled(own, 1, self.factor, self.unringing)
+        fine = resampled(own, 1, self.factor, self.unringing * sharpening)
         fine_gain, fine_residual = cropped(fine, shape_of(self.canvas))
         ranked = self.weights[preference]
         source = preference[ranked[:, 0].argmax(0)]

@@ -32,7 +32,7 @@ FEATURES, WIDTH = 4, 24  # of each grid, and of the MLP
 LAYERS = ("layer first", "layer second", "layer last")
 COARSEST = 0.5  # a grid's cells per input pixel; each next one has twice as many
 FIRST_FEATURES = 0.1  # their standard deviation
-RATES = {"grid": 0.2, "layer": 0.02, "affine": 0.025, "gain": 0.01, "variance": 0.05}
+RATES = {"grid": 0.1, "layer": 0.02, "affine": 0.025, "gain": 0.01, "variance": 0.05}
 MEMORY = 0.99  # Adam's second beta
 PHASES_LAST = 30  # steps
 CELL = 4  # pixels, of the gains and variances that are learnt
@@ -41,7 +41,9 @@ LOW_PASSED = 0.1  # the share of a smooth residual that counts; it ties the gain
 SHRINKAGE = 0.3  # what it costs for a date's log-variance to stray from the usual by 1
 # Per slope, in units of the texture's contrast: of an edge, of a change in the weaker colours
 # besides, and of its square where edges are not to be favoured.
-EDGE_COST, COLOUR_COST, SQUARE_COST = 1.2, 2.4, 1.0
+EDGE_COST, COLOUR_COST, SQUARE_COST = 2.0, 4.0, 1.0
+FLAT_POWER, FLAT_BLUR = 0.7, 2  # slopes cost more where the mean is flat within so many pixels
+FINEST_SHARE = 0.04  # of the texture's variance, that is as fine as a residual
 ROUNDING = 0.02  # the slope below which an edge's cost grows as its square
 
 
@@ -51,6 +53,9 @@ class GridField:
     def __init__(self, start: Start, generator: torch.Generator) -> None:
         self.mean = resampled(start.reference, 1, start.factor)
         self.colours, self.contrast, self.factor = start.colours, start.contrast, start.factor
+        texture = local_mean(start.likelihood.texture.square().sum(0), FLAT_BLUR)
+        flatness = start.contrast / (texture / FINEST_SHARE + start.likelihood.floor[0]).sqrt()
+        self.flatness = stretched(flatness**FLAT_POWER, shape_of(self.mean))
         levels = math.ceil(math.log2(start.factor / COARSEST))
         self.grids, first = [f"grid {level}" for level in range(levels + 1)], Parameters()
         for level, name in enumerate(self.grids):
@@ -80,7 +85,8 @@ class GridField:
         if not edges:
             return SQUARE_COST * squares.sum(0).mean()
         weaker = squares[:-1].sum(0) + ROUNDING**2
-        return (EDGE_COST * (weaker + squares[-1]).sqrt() + COLOUR_COST * weaker.sqrt()).mean()
+        costs = EDGE_COST * (weaker + squares[-1]).sqrt() + COLOUR_COST * weaker.sqrt()
+        return (costs * self.flatness).mean()
 
 
 class Dates:

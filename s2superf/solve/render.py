@@ -25,6 +25,8 @@ from s2superf.solve.filters import (
 from s2superf.solve.fit import DARK, Fit, Frames
 from s2superf.solve.recipe import Recipe
 
+WIENER = 0.2  # the share of the noise and aliases in the power of what one date adds
+
 
 class Image(NamedTuple):
     reflectance: Tensor  # (band, output row, output column)
@@ -54,10 +56,14 @@ class Renderer:
         self.transfer = recipe.sensor.transfer(grid)
         if self.clues:  # a decoded canvas has the blur of its own pixels already
             self.transfer = self.transfer / torch.sinc(grid / FACTOR).prod(0)
+        self.sharpening: Tensor | float = 1
+        if recipe.method == "field":  # the decoder does this better, and the paper not at all
+            blur = recipe.sensor.transfer(frequencies(timeline.shape, 1, fit.canvas.device))
+            self.sharpening = (1 + WIENER) * blur / (blur.square() + WIENER)
 
     def image(self, preference: Tensor) -> Image:
         """The date `preference[0]`, filled from the following ones where it is cloudy."""
-        dated, cells = self.timeline.at(preference), None
+        dated, cells = self.timeline.at(preference, self.sharpening), None
         if self.coarse is not None:
             cells = dated_cells(self.coarse, self.frames.weights, self.fit.affine, dated.shares)
         canvas, reflectance, deviation = (
