@@ -12,12 +12,11 @@ OVERNIGHT = 3  # days' worth of change that light and air add between any two ov
 CELL, AROUND = 4, 4  # pixels, and so many such cells: the land around
 
 
-def drift(dated: Dated, timeline: Timeline, bands: int) -> Tensor:
-    """(band, row, column) relative variance of a random walk, and 0 where nothing is filled.
+def pace_of_change(timeline: Timeline) -> Tensor:
+    """(band, row, column) relative variance that a random walk adds in a day.
 
-    Its pace is that between this pixel's own clear dates, and that of the land around it, since
-    a field that has stood still may be the next to be harvested. Any `bands` beyond the fitted
-    ones take the worst of those.
+    It is that between this pixel's own clear dates, and that of the land around it, since a field
+    that has stood still may be the next to be harvested.
     """
     gains, weights = timeline.gains.clamp_min(GAINS[0]).log(), timeline.weights
     last, last_day = torch.zeros_like(gains[0]), torch.zeros_like(weights[0])
@@ -30,6 +29,14 @@ def drift(dated: Dated, timeline: Timeline, bands: int) -> Tensor:
     around = local_mean(pooled(squares, CELL), AROUND) / local_mean(
         pooled(span, CELL), AROUND
     ).clamp_min(1)
-    pace = (squares / span.clamp_min(1) + stretched(around, shape_of(span))) / 2
-    fitted = (pace + SLOWEST**2) * (dated.age + OVERNIGHT) * dated.filled
+    own = squares / span.clamp_min(1)
+    return (own + stretched(around, shape_of(span))) / 2 + SLOWEST**2
+
+
+def drift(dated: Dated, pace: Tensor, bands: int) -> Tensor:
+    """(band, row, column) relative variance, and 0 where nothing is filled.
+
+    Any `bands` beyond the fitted ones take the worst of those.
+    """
+    fitted = pace * (dated.age + OVERNIGHT) * dated.filled
     return torch.cat([fitted, fitted.amax(0, keepdim=True).expand(bands - len(fitted), -1, -1)])

@@ -36,13 +36,15 @@ RATES = {"grid": 0.1, "layer": 0.02, "affine": 0.025, "gain": 0.01, "variance": 
 MEMORY = 0.99  # Adam's second beta
 PHASES_LAST = 30  # steps
 CELL = 4  # pixels, of the gains and variances that are learnt
-FIRST_GAIN_BLUR = 1.5  # pixels
+FIRST_GAIN_BLUR = 1.75  # times the finest scale at which dates may differ
 LOW_PASSED = 0.1  # the share of a smooth residual that counts; it ties the gains to the levels
 SHRINKAGE = 0.3  # what it costs for a date's log-variance to stray from the usual by 1
+GAIN_COST = 600  # likewise, for the logarithm of its gain
+TURN_COST = 2  # times the pixels, for an affine's linear term as large as is usual
 # Per slope, in units of the texture's contrast: of an edge, of a change in the weaker colours
 # besides, and of its square where edges are not to be favoured.
-EDGE_COST, COLOUR_COST, SQUARE_COST = 2.0, 4.0, 1.0
-FLAT_POWER, FLAT_BLUR = 0.7, 2  # slopes cost more where the mean is flat within so many pixels
+EDGE_COST, COLOUR_COST, SQUARE_COST = 4.0, 8.0, 1.0
+FLAT_POWER, FLAT_BLUR = 0.35, 2  # slopes cost more where the mean is flat within so many pixels
 FINEST_SHARE = 0.04  # of the texture's variance, that is as fine as a residual
 ROUNDING = 0.02  # the slope below which an edge's cost grows as its square
 
@@ -101,10 +103,9 @@ class Dates:
             residuals.append(orbit.compare(blurred, shifts[run], warps[run])[0])
             predicted.append(orbit.predict(blurred, shifts[run], warps[run]))
         precision = start.likelihood.precision(torch.cat(residuals), start.weights)
+        blur = FIRST_GAIN_BLUR * options.change_blur
         theirs, ours = (
-            local_mean(one + DARK, FIRST_GAIN_BLUR, start.weights + MASKED_SUPPORT).clamp_min(
-                DARK / 4
-            )
+            local_mean(one + DARK, blur, start.weights + MASKED_SUPPORT).clamp_min(DARK / 4)
             for one in (start.values, torch.cat(predicted))
         )
         self.gains, self.usual = (theirs / ours).clamp(*PLAUSIBLE_GAINS), precision.typical
@@ -155,8 +156,16 @@ class Dates:
         residuals = (start.values[run] - predicted) * start.weights[run]
         residuals = residuals - (1 - LOW_PASSED) * smooth(residuals, self.options.change_blur)
         costs = gnll(whitened(residuals), self.variance(parameters, group).log())
-        straying = SHRINKAGE * parameters[f"variance {group}"].square().mean((1, 2, 3))
-        return (costs * start.weights[run]).mean((2, 3)).sum(1) + straying
+        misfits = (costs * start.weights[run]).mean((2, 3)).sum(1)
+        return misfits + self._straying(parameters, group, affine)
+
+    def _straying(self, parameters: Parameters, group: int, affine: Tensor) -> Tensor:
+        """(date,) what the priors on a date's own parameters cost per pixel."""
+        variances, gains = (
+            parameters[f"{name} {group}"].square().mean((1, 2, 3)) for name in ("variance", "gain")
+        )
+        turns = (affine[:, :, 1:] / align.LINEAR_SPREAD).square().sum((1, 2))
+        return SHRINKAGE * variances + GAIN_COST * gains + TURN_COST * turns / math.prod(self.shape)
 
 
 def fit_field(

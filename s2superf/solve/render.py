@@ -1,5 +1,6 @@
 """From a fit to the finished image of any of its dates."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.decode import shipped_decoder
 from s2superf.solve.decoder.restraint import not_below_black
 from s2superf.solve.decoder.spline import Spline, rasterised
-from s2superf.solve.drift import drift
+from s2superf.solve.drift import drift, pace_of_change
 from s2superf.solve.filters import (
     cropped,
     enlarged,
@@ -61,6 +62,10 @@ class Renderer:
             blur = recipe.sensor.transfer(frequencies(timeline.shape, 1, fit.canvas.device))
             self.sharpening = (1 + WIENER) * blur / (blur.square() + WIENER)
 
+    @cached_property
+    def pace(self) -> Tensor:
+        return pace_of_change(self.timeline)
+
     def image(self, preference: Tensor) -> Image:
         """The date `preference[0]`, filled from the following ones where it is cloudy."""
         dated, cells = self.timeline.at(preference, self.sharpening), None
@@ -70,7 +75,7 @@ class Renderer:
             self._decoded(self.clues, dated, cells) if self.clues else self._linear(dated, cells)
         )
         if deviation is not None:
-            change = drift(dated, self.timeline, len(reflectance)).sqrt()
+            change = drift(dated, self.pace, len(reflectance)).sqrt()
             deviation = deviation.hypot(
                 stretched(change, shape_of(deviation)) * (reflectance + DARK)
             )
