@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from s2superf.core.settings import Settings as Settings
     from s2superf.export.qgis.packing import write_qgis_plugin as write_qgis_plugin
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 _MODULES = {
     "superresolve": "commands.run",
     "superresolve_photos": "commands.burst",

@@ -2,11 +2,13 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import geopandas
 import numpy as np
 import odc.stac
 import pytest
+import torch
 from pystac.extensions.projection import ProjectionExtension
 from support import END, area, lonlat, pixels, reflectance, rms, values
 
@@ -49,6 +51,16 @@ def test_a_users_own_stack_gives_what_a_catalog_gives(site, run, loaded):
     assert (sharp.rio.crs.to_epsg(), sharp.rio.bounds()) == (EPSG, site.box.outline.bounds)
     assert sharp.time.dt.date.item() == item.date
     assert np.abs(sharp.values[0] - reflectance(item)).mean() < 5e-4
+
+
+def test_a_run_leaves_torchs_threads_as_they_were(site, run):
+    torch.set_num_threads(3)
+    try:
+        run(**area(site.part(20, 20, 8, 8)), scale=2, start="2025-06-30")
+        with ThreadPoolExecutor(1) as pool:  # a new thread starts from the last number that was set
+            assert pool.submit(torch.get_num_threads).result() == 3
+    finally:
+        torch.set_num_threads(1)
 
 
 def test_a_stack_gives_its_fit(site, loaded):

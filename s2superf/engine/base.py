@@ -14,7 +14,7 @@ from s2superf.store.work import Work
 
 Order = TypeVar("Order")
 Answer = TypeVar("Answer")
-Kind = Literal["reading", "solving", "other"]
+Kind = Literal["reading", "calibrating", "solving", "other"]
 
 
 @dataclass(eq=False)

@@ -1,6 +1,5 @@
 """Small jobs run in this process, which spares them the start of a cluster."""
 
-import sys
 from collections.abc import Callable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import replace
@@ -20,11 +19,10 @@ class Threads(Engine):
         self._pool = ThreadPoolExecutor(workers)
         self._solving = self._pool if device == "cpu" else ThreadPoolExecutor(1)
         self._news = SimpleQueue[Callable[[], None]]()
-        torch = sys.modules.get("torch")
-        self._torch_threads = torch and torch.get_num_threads()
+        # Imported while the first pixels are read. Tasks lower this, which is not ours to keep.
+        self._torch_threads = self._pool.submit(lambda: import_module("torch").get_num_threads())
 
     def __enter__(self) -> Self:
-        self._pool.submit(import_module, "torch")  # while the first pixels are read
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -33,13 +31,15 @@ class Threads(Engine):
             pool.shutdown(wait=False, cancel_futures=True)
         for pool in (self._pool, self._solving):
             pool.shutdown()
-        if self._torch_threads:  # tasks lower it, and the program around us is not ours
-            sys.modules["torch"].set_num_threads(self._torch_threads)
+        if not (self._torch_threads.cancelled() or self._torch_threads.exception()):
+            import_module("torch").set_num_threads(self._torch_threads.result())
 
     def _start(self, task: Task) -> None:
         if task.stage.kind == "reading":  # has threads of its own, and here Ctrl-C can break it off
             self._news.put(lambda: self._finish(task, task.call(self._work)))
             return
+        if task.stage.kind != "other":
+            self._torch_threads.result()
         pool = self._solving if task.stage.kind == "solving" else self._pool
         pool.submit(task.call, self._work).add_done_callback(
             lambda future: self._news.put(lambda: self._finish(task, future.result()))

@@ -19,7 +19,7 @@ ENOUGH_LAND = 16 * GAUGE**2  # clear pixels of one orbit, over all its dates
 
 
 def calibrate_sites(session: Session, survey: Survey, fields: Iterable[int]) -> Calibrations:
-    stage, found = Stage(), Calibrations()
+    stage, found = Stage(kind="calibrating"), Calibrations()
     for site in sorted(
         {tile.site for index in set(fields) for tile in session.plan.tiles_of[index]}
     ):

@@ -29,7 +29,7 @@ class HeadStart:
     ) -> None:
         """`wanted` tells whether a field that shows a day is likely to get a result for it."""
         self.session, self.settings, self.wanted = session, settings, wanted
-        self.calibrating, self.solving = Stage(), Stage(kind="solving")
+        self.calibrating, self.solving = Stage(kind="calibrating"), Stage(kind="solving")
         self._survey: Survey | None = None
         self._begun: set[Site] = set()
         self._calibrations = Calibrations()

@@ -11,7 +11,7 @@ from s2superf.engine.base import Engine, Stage
 
 log = logging.getLogger(__name__)
 
-BAR = "{l_bar}{bar}| {n:.4g}/{total} [{elapsed}<{remaining}]"
+BAR = "{l_bar}{bar}| {n:g}/{total} [{elapsed}<{remaining}]"
 TERMINAL_PAUSE, FILE_PAUSE = 0.2, 30  # seconds between updates
 
 
