@@ -1,4 +1,7 @@
-"""Bilinear, `paper`, `field` and `fast` side by side on the SuperF paper's own simulation."""
+"""Bilinear, `paper`, `field` and `fast` side by side on the SuperF paper's own simulation.
+
+Run it from the repository's root as `python -m benchmarks.paper_simulation`.
+"""
 
 import argparse
 import time

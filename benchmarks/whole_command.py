@@ -31,7 +31,7 @@ def row(*cells: object) -> None:
 
 
 class Bench:
-    CASES = ("whole", "dates", "bands", "fields", "growth", "evaluate")
+    CASES = ("whole", "dates", "bands", "fields", "growth")
 
     def __init__(self, catalog: Path, work: Path) -> None:
         self.catalog, self.work = catalog, work
@@ -54,7 +54,6 @@ class Bench:
         catalog: Path | None = None,
         output: Path | None = None,
         km2: float = 0,
-        verb: str = "run",
     ) -> None:
         """Prints a row. Memory is the sum of the proportional set sizes of all processes."""
         with (
@@ -65,7 +64,7 @@ class Bench:
                 sys.executable,
                 "-m",
                 "s2superf",
-                verb,
+                "run",
                 "--json",
                 "--device=cpu",
                 *self.period,
@@ -127,13 +126,6 @@ class Bench:
         path = self.work / "fields.geojson"
         path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
         return [f"--aoi={path}", "--id-field=id"]
-
-    def evaluate(self) -> None:
-        """Beside a run, for a field, a tile, and the four tiles at which it costs most."""
-        for side in (30, 160, 320):
-            area = self.area(Box(0, 0, side, side).moved(*self.box[:2]) & self.box)
-            for verb in ("run", "evaluate"):
-                self.run(f"{verb}, {side**2 / 1e4:g} km²", *area, verb=verb)
 
     def repeated(self, side: int) -> tuple[list[pystac.Item], Box]:
         """The scenes repeated to that size."""
