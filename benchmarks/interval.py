@@ -36,7 +36,6 @@ def coverage(grounds: list[np.ndarray], seed: int) -> list[float]:
 
 
 def main() -> None:
-    logging.getLogger("s2superf").setLevel(logging.ERROR)  # one date is few on purpose
     photos = [photo_ground(Path(path))[:, :640, :640] for path in sys.argv[1:]]
     farms = [draw_farm(640, 16, seed).grounds for seed in (2, 3)]
     print("| Ground | Dates | 10 m bands | 20 m bands |\n|---|---|---|---|")
