@@ -106,7 +106,7 @@ def test_a_withheld_date_hardly_moves_the_field(series, recipe, method):
         plain, other = (recipe.fit(one, fused=fused).canvas for one in both)
         return (other - plain)[:, 12:18, 12:18].mean().abs()
 
-    assert change(torch.tensor([1.0, 1, 0])) < 0.25 * change(None)  # it still helps to align
+    assert change(torch.tensor([1.0, 1, 0])) < 0.25 * change(None)
 
 
 def test_the_papers_field_is_blurred_as_its_sensor_says():
