@@ -76,6 +76,5 @@ def calibrate_site(bursts: tuple[str, ...], work: Work) -> Calibration:
 
     torch.set_num_threads(1)
     tiles = (lasting_frames(Burst.of(work.load(name)), "cpu") for name in bursts)
-    return calibrate(
-        (frames for frames, _ in tiles), threads=MOST_GAUGES
-    )  # the solvers wait for it
+    # In threads, since the solvers wait for it.
+    return calibrate((frames for frames, _ in tiles), threads=MOST_GAUGES)

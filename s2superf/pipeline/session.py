@@ -52,7 +52,7 @@ class Session:
 
     def rank(self, site: Site, urgency: Urgency) -> int:
         """Site by site, so that the first can be solved while the others are read."""
-        return len(Urgency) * self._sites.get(site, 0) + urgency
+        return len(Urgency) * self._sites[site] + urgency
 
     def batch_size(self, tiles: int, kind: Kind = "other") -> int:
         """For each task of a stage with so many."""

@@ -43,6 +43,11 @@ def displacement(affine: Tensor, basis: Tensor) -> Tensor:
     return torch.einsum("tij,jhw->tihw", affine, basis)
 
 
+def warps(affine: Tensor, basis: Tensor) -> Tensor:
+    """The same as (date, 1, row, column) complex numbers: row + i column."""
+    return torch.complex(*displacement(affine, basis).split(1, 1))
+
+
 def to_canvas_grid(frames: Tensor, affine: Tensor) -> Tensor:
     """Undo the alignment by bicubic interpolation: for guesses and masks, never for the fit."""
     shape = shape_of(frames)

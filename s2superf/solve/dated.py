@@ -20,6 +20,7 @@ from s2superf.solve.filters import (
     wrapped,
 )
 from s2superf.solve.fit import DARK, Fit, Frames
+from s2superf.solve.likelihood import smooth_gains
 
 GAIN_BLUR = 1.7  # pixels
 FADE_BLUR, FADE_SLOPE, FADE_START = 1.2, 2.5, 0.1  # of a date's opacity beyond its mask
@@ -70,11 +71,8 @@ class Timeline:
         self.factor = fit.canvas.shape[-1] // self.size[1]
         self.unringing = below_nyquist(frequencies(self.shape, 1, fit.canvas.device), 1)
 
-        observed, predicted = frames.values + DARK, fit.predicted + DARK
-        levels = (local_mean(image, GAIN_BLUR, self.weights) for image in (observed, predicted))
-        ours, theirs = (level.clamp_min(DARK / 4) for level in levels)
-        gains = (ours / theirs).clamp(*GAINS)
-        residuals = (observed - gains * predicted) * self.weights
+        gains = smooth_gains(frames.values, fit.predicted, self.weights, GAIN_BLUR).clamp(*GAINS)
+        residuals = (frames.values + DARK - gains * (fit.predicted + DARK)) * self.weights
         # Carried a little past the mask, where the date fades out.
         residuals = torch.lerp(local_mean(residuals, CARRY, self.weights), residuals, self.weights)
         self.gains = to_canvas_grid(gains, fit.affine)

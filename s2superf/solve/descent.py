@@ -59,7 +59,6 @@ class AdamW:
         self.weight_decay, self.memory = weight_decay, memory
         self.losses: list[Tensor] = []
         self._moments = {name: Moments(0 * one, 0 * one, 0) for name, one in parameters.items()}
-        self._reported = 0
 
     def step(self, names: Iterable[str], costs: Iterable[Cost]) -> None:
         """The `costs` add up. Each is differentiated alone, which bounds the memory."""
@@ -90,9 +89,9 @@ class AdamW:
         self.parameters[name] = torch.addcdiv(kept, mean, size, value=-rate / (1 - MOMENTUM**steps))
 
     def _report(self) -> None:
-        due = REPORTS * len(self.losses) // self.descent.steps
-        self.descent.advance((due - self._reported) / REPORTS)
-        self._reported = due
+        done = len(self.losses)
+        before, now = (REPORTS * steps // self.descent.steps for steps in (done - 1, done))
+        self.descent.advance((now - before) / REPORTS)
 
 
 def _differentiated(cost: Cost, parameters: Parameters) -> tuple[Parameters, Tensor]:

@@ -24,7 +24,7 @@ from s2superf.solve.descent import (
 )
 from s2superf.solve.filters import local_mean, pooled, resampled, shape_of, smooth, stretched
 from s2superf.solve.fit import DARK, PLAUSIBLE_GAINS, Fit, Frames
-from s2superf.solve.likelihood import MASKED_SUPPORT, whitened
+from s2superf.solve.likelihood import MASKED_SUPPORT, smooth_gains, whitened
 from s2superf.solve.start import FitOptions, Start
 
 DATES_PER_STEP, MOST_GROUPS = 4, 12  # a longer series has more dates in each step
@@ -104,11 +104,10 @@ class Dates:
             predicted.append(orbit.predict(blurred, shifts[run], warps[run]))
         precision = start.likelihood.precision(torch.cat(residuals), start.weights)
         blur = FIRST_GAIN_BLUR * options.change_blur
-        theirs, ours = (
-            local_mean(one + DARK, blur, start.weights + MASKED_SUPPORT).clamp_min(DARK / 4)
-            for one in (start.values, torch.cat(predicted))
+        gains = smooth_gains(
+            start.values, torch.cat(predicted), start.weights + MASKED_SUPPORT, blur
         )
-        self.gains, self.usual = (theirs / ours).clamp(*PLAUSIBLE_GAINS), precision.typical
+        self.gains, self.usual = gains.clamp(*PLAUSIBLE_GAINS), precision.typical
         self.variances = self.usual * precision.bands
         # A step moves a pixel at the tile's edge about as far by any of an affine's terms.
         self.reach = torch.where(torch.arange(3, device=mean.device) == 0, 1, 1 / max(self.shape))
@@ -150,7 +149,7 @@ class Dates:
         (run, orbit), shifts = start.orbits[group], affine.detach()[:, :, 0]
         # The shift's gradient comes through the slopes too, which is quicker than through its ramp.
         beyond = torch.cat([affine[:, :, :1] - shifts[..., None], affine[:, :, 1:]], 2)
-        warps = torch.complex(*align.displacement(beyond, start.basis).split(1, 1))
+        warps = align.warps(beyond, start.basis)
         gains = self.gains[run] * stretched(parameters[f"gain {group}"].exp(), self.shape)
         predicted = (orbit.predict(start.blurred(canvas), shifts, warps) + DARK) * gains - DARK
         residuals = (start.values[run] - predicted) * start.weights[run]

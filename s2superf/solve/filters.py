@@ -133,6 +133,11 @@ def local_mean(image: Tensor, sigma: float, weights: Tensor | None = None) -> Te
     return smooth(image * weights, sigma) / (smooth(weights, sigma) + 1e-6)
 
 
+def likeness(one: Tensor, other: Tensor, sigma: float) -> Tensor:
+    """Local inner products (..., 1, row, column) of images (..., band, row, column)."""
+    return smooth(summed_products(one, other, -3), sigma).unsqueeze(-3)
+
+
 def pooled(image: Tensor, factor: int) -> Tensor:
     """Means of square cells."""
     if not any(n % factor for n in shape_of(image)):  # three times as fast as pooling

@@ -72,6 +72,15 @@ class Likelihood:
         return Precision(weights / chosen, bands, typical, loss)
 
 
+def smooth_gains(values: Tensor, predicted: Tensor, weights: Tensor, sigma: float) -> Tensor:
+    """The frames' local levels over their prediction's, both with `DARK` added."""
+    theirs, ours = (
+        local_mean(image + DARK, sigma, weights).clamp_min(DARK / 4)
+        for image in (values, predicted)
+    )
+    return theirs / ours
+
+
 def passband(frequency: Tensor, change_blur: float = CHANGE_BLUR) -> Tensor:
     """What a residual keeps of a small error at these frequencies, once they are aliased."""
     whitening = 1 - WHITENING * smoothing(frequency, WHITENING_BLUR)

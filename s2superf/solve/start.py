@@ -84,7 +84,7 @@ class Start:
 
     def warps(self, affine: Tensor) -> Tensor:
         """(date, 1, row, column): what the affines' linear terms displace, as row + i column."""
-        return torch.complex(*align.displacement(affine[:, :, 1:], self.basis[1:]).split(1, 1))
+        return align.warps(affine[:, :, 1:], self.basis[1:])
 
     def fit(self, canvas: Tensor, affine: Tensor, variance: Tensor, losses: list[Tensor]) -> Fit:
         blurred, shifts, warps = self.blurred(canvas), affine[:, :, 0], self.warps(affine)

@@ -19,10 +19,10 @@ from s2superf.solve.filters import (
     fast_shape,
     filtered,
     frequencies,
+    likeness,
     local_mean,
     pooled,
     shape_of,
-    smooth,
     stretched,
     summed_products,
     wrapped,
@@ -123,7 +123,7 @@ class Clues:
 
     def _likeness(self, one: Tensor, other: Tensor) -> Tensor:
         """Local inner products (..., 1, row, column), in units of the noise."""
-        return smooth(summed_products(one, other / self.noise.square(), -3), NEAR).unsqueeze(-3)
+        return likeness(one, other / self.noise.square(), NEAR)
 
 
 def local_contrast(canvas: Tensor) -> tuple[Tensor, Tensor, Tensor]:
