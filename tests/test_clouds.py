@@ -265,3 +265,33 @@ def test_two_overpasses_of_one_day_count_as_one_date():
     assert len(usable_days(TIMES, coverage([9, 9, 9, 0, 0], 9))) == 2
     assert choose_shown(TIMES, coverage([0] * 5, 9), None) == []
     assert by_nearness(TIMES, 3) == [3, 2, 1, 4, 0]
+
+
+@pytest.mark.parametrize("date", [3, 7])
+@pytest.mark.parametrize("radius", [1.5, 2.5])
+def test_a_small_cloud_that_the_mask_flags_is_cloud(frames, hints, date, radius):
+    puff = np.exp(-((ROW - 66) ** 2 + (COLUMN - 80) ** 2) / (2 * radius**2))
+    frames[date] += 0.3 * puff * (0.5 - frames[date])
+    hints[date, puff > 0.5] = Hint.CLOUD
+    found = clear(frames, hints)
+    assert not found[date][puff > 0.2].any() and found.mean() > 0.99
+
+
+def test_a_flagged_shed_is_no_small_cloud(frames, hints):
+    shed = ndimage.gaussian_filter(1.0 * ((abs(ROW - 66) < 2) & (abs(COLUMN - 80) < 3)), 0.55)
+    frames[7] += shed * (0.5 - frames[7])
+    hints[7, shed > 0.5] = Hint.CLOUD
+    assert clear(frames, hints).all()
+
+
+@pytest.mark.parametrize(
+    ("rise", "is_weather"),
+    [((0.015,) * 4, True), ((0.03, 0.03, 0.015, 0.005), False), ((0, 0.005, 0, 0.03), False)],
+    ids=["veil", "mud", "weed"],
+)
+def test_thin_cloud_shows_on_open_water(frames, rise, is_weather):
+    noise = np.random.default_rng(1).normal(0, 0.001, frames[..., 40:].shape)
+    frames[..., 40:] = np.reshape((0.02, 0.04, 0.05, 0.015), (4, 1, 1)) + noise
+    frames[7] += np.reshape(rise, (4, 1, 1)) * BLOB
+    found = clear(frames)
+    assert (found[7][BLOB > 0.7] != is_weather).all() and found[:7].all()

@@ -52,6 +52,13 @@ def cores(mask: np.ndarray) -> np.ndarray:
     return ~grown(~mask, 1)
 
 
+def inside(mask: np.ndarray) -> np.ndarray:
+    """Its cores, where the image's own edge counts as a rim."""
+    inner = cores(mask)
+    inner[[0, -1]] = inner[:, [0, -1]] = False
+    return inner
+
+
 def opened(mask: np.ndarray) -> np.ndarray:
     """Without what is under 60 m wide."""
     return grown(cores(mask), 1)

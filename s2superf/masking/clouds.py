@@ -26,7 +26,7 @@ LEAST_CREDIBLE = 0.01  # for a date to vote
 
 class Weather(NamedTuple):
     sky: np.ndarray  # (date, row, column) `Sky` classes
-    haze: np.ndarray  # (date, row, column) how far blue lies evenly above the other dates
+    haze: np.ndarray  # (date, row, column) how far blue lies evenly above the nearest dates
 
 
 def find_weather(frames: np.ndarray, hints: np.ndarray, days: np.ndarray) -> Weather:
@@ -60,7 +60,8 @@ def find_weather(frames: np.ndarray, hints: np.ndarray, days: np.ndarray) -> Wea
         alone = own.seen & ~own.snow & (votes[date] == 0) & (credible[date] > 0)
         hidden[date] |= cloud_without_witness(frame, own.image, alone, own.seen)
         comparison = Comparison(frame, own, expected, usual, surf)
-        sky[date], haze[date] = _verdict(comparison, hidden[date], unvouched[date]), comparison.haze
+        sky[date] = _verdict(comparison, hidden[date], unvouched[date])
+        haze[date] = comparison.over_witnesses
     return Weather(doubled(sky) * present, doubled(haze))
 
 
@@ -88,6 +89,10 @@ def _verdict(date: Comparison, hidden: np.ndarray, unvouched: np.ndarray) -> np.
     wisps = date.wisps(mean_around(cloud | shadow | haze, seen, 4 * WIDE - 1) > STORMY / 4, sharp)
     sharp |= whiter.sharp(wisps)
     haze |= wisps & ~grown(sharp, 1)
+    # These come last, since they are too slight to cast doubt on their surroundings.
+    cloud |= date.small_clouds(sharp)
+    if (veils := date.veils_on_water()).any():
+        haze |= veils & ~whiter.sharp(veils)
     if cloud.any():
         shadow |= date.blots(~(cloud | haze | grown(sharp, 1)) & grown(cloud, WIDE // 2))
     weather = cloud | shadow | haze | (unvouched & ~sharp)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from s2superf.masking.cells import NEXT_TO_NONE, cores, doubled, grown, pooled, square
+from s2superf.masking.cells import NEXT_TO_NONE, cores, doubled, grown, inside, pooled, square
 
 SOFT, SHARP = 1.6, 1.8  # sharpness of a rim: weather below, ground above, in doubt between
 BLUR = 2.0  # pixels
@@ -81,7 +81,7 @@ class Patches:
         # An edge's middle is where its curvature changes sign. This is the squared way there.
         off_middle = (BLUR**2 * cv2.Laplacian(blurred, -1)) ** 2 / (steepness + 1e-12)
         weight = np.exp(-2 * off_middle.clip(0, FAR_OFF))
-        inner, visible = _inside(self.mask), _inside(seen)
+        inner, visible = inside(self.mask), inside(seen)
         outer = visible & ~cores(cores(inner))
         fine = self.total(outer * pooled(weight * (down * fine_down + right * fine_right)))
         coarse = self.total(outer * pooled(weight * steepness))
@@ -94,10 +94,3 @@ class Patches:
 
 def _blurred(image: np.ndarray) -> np.ndarray:
     return cv2.GaussianBlur(image, KERNEL, BLUR, borderType=cv2.BORDER_REFLECT)
-
-
-def _inside(mask: np.ndarray) -> np.ndarray:
-    """Its cores, where the image's own edge counts as a rim."""
-    inside = cores(mask)
-    inside[[0, -1]] = inside[:, [0, -1]] = False
-    return inside

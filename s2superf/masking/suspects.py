@@ -1,7 +1,7 @@
 """The evidence against one date: patches that are whiter or darker, and texture that is duller."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import cv2
@@ -13,6 +13,7 @@ from s2superf.masking.cells import (
     cores,
     even_level,
     grown,
+    inside,
     mean_around,
     opened,
     pooled,
@@ -25,6 +26,7 @@ from s2superf.masking.spectra import (
     LAND,
     NIR,
     RED,
+    WATER_NIR,
     brightness,
     darkening,
     is_flooded,
@@ -49,6 +51,11 @@ WISP_RIM, BLOT = (
     0.75 * SHADE,
 )  # the rise at a wisp's rim, and the loss in a puff's shadow
 LEAST_KNOWN = 0.15  # the share of the surroundings from which contrast is judged
+ROOF = 0.15  # blue reflectance of lasting things that a single-date mask takes for cloud
+SHOAL = 3  # cells from the shore and the surf, within which water changes by itself
+SEA_VEIL = 0.008  # the rise in NIR over the clearest water within 200 m, that no swell gives
+GLINT = 0.02  # the even rise in NIR from which slicks and gusts draw such patches too
+VEIL_BLUE, VEIL_NIR = 0.2, 0.6  # the least that a veil lifts blue per NIR, and NIR per red
 
 
 class Cells(NamedTuple):
@@ -87,7 +94,7 @@ class Comparison:
         self, frame: np.ndarray, own: Cells, expected: Expected, usual: np.ndarray, surf: np.ndarray
     ) -> None:
         self.frame, self.own, self.expected, self.surf = frame, own, expected, surf
-        self.ground = pooled(expected.image) / 4
+        self.ground, self.usual = pooled(expected.image) / 4, usual
         self.land = own.seen & (expected.sides[:, NIR].min(0) > LAND) & ~surf
         self.white = whitening(own.image, self.ground) / brightness(self.ground)
         on_land = even_level(self.white, self.land)
@@ -95,6 +102,13 @@ class Comparison:
         # The usual ground must agree, or one witness that was corrected too dark would make haze.
         self.over_usual = whitening(own.image, usual) / brightness(usual)
         self.haze = np.minimum(on_land, even_level(self.over_usual, self.land))
+        self.over_witnesses = on_land
+
+    @cached_property
+    def over_all(self) -> np.ndarray:
+        """How much whiter it is than the dates before, those after, and the usual ground."""
+        over_sides = whitening(self.own.image, self.expected.sides).min(0)
+        return np.minimum(over_sides / brightness(self.ground), self.over_usual)
 
     def whiter(self) -> Suspects:
         own, expected = self.own, self.expected
@@ -119,11 +133,9 @@ class Comparison:
             foam = patches.mean(grown(self.surf, 4)) > 2 * EXCUSED
             return np.where(snow | foam, np.inf, rim * ~hiding)
 
-        over_all = whitening(own.image, expected.sides).min(0) / brightness(self.ground)
-        over_all = np.minimum(over_all, self.over_usual)
-        cored = cores(over_all - base > 2 * VEIL)
+        cored = cores(self.over_all - base > 2 * VEIL)
         seeds = hazy | (own.flagged & (score > 1))
-        seeds |= cored & (box(over_all - base.clip(None, 0), 3) > EVEN_HAZE)
+        seeds |= cored & (box(self.over_all - base.clip(None, 0), 3) > EVEN_HAZE)
         plain = patches.holding(seeds) & patches.wide
         # A lone rise within a light haze may be the correction of a shaded slope. Two are wisps.
         if (faint := patches.holding(cored) & ~plain).any():
@@ -158,6 +170,43 @@ class Comparison:
         if not spots.any():
             return spots
         return spots & ~is_rough(Patches(spots), self.frame, self.expected.image, self.own.seen)
+
+    def small_clouds(self, sharp: np.ndarray) -> np.ndarray:
+        """Puffs that the single-date mask flags, or that the end of the data cuts off.
+
+        The others need weather nearby, since they are too small to have a rim.
+        """
+        own = self.own
+        spots = own.seen & (box(self.over_all - self.level.clip(0), 3) > 2 * VEIL)
+        if not spots.any():
+            return spots
+        patches = Patches(spots)
+        cut_off = own.seen & ~inside(own.seen) & (self.over_all > 2 * EVEN_HAZE)
+        doubtful = patches.holding(own.flagged | cut_off)
+        explained = sharp | grown(self.surf, SHOAL) | (self.ground[BLUE] > ROOF)
+        return self.puffs(doubtful & ~patches.holding(explained))
+
+    def veils_on_water(self) -> np.ndarray:
+        """Open water is black in NIR, so far thinner cloud shows there than on land.
+
+        Mud lifts red more than that, and weed and drying flats lift NIR more than blue.
+        """
+        own = self.own
+        water = own.seen & ~grown((self.usual[NIR] > WATER_NIR) | self.surf, SHOAL)
+        if not water.any():
+            return water
+        # The witnesses may have such veils of their own, so this goes by the usual water.
+        rise = mean_around(own.image - self.usual, water, 3)
+        clearest = cv2.erode(np.where(water, rise[NIR], 1), square(WIDE // 2))
+        over = rise[NIR] - clearest.clip(0)
+        patches = Patches(opened(water & (over > SEA_VEIL / 2) & (clearest < GLINT)))
+        if not (veils := patches.holding(cores(over > SEA_VEIL) & cores(water))).any():
+            return veils
+        red, _, blue, nir = (
+            patches.mean(band - mean_around(band, water & ~patches.mask, 2 * WIDE - 1))
+            for band in rise
+        )
+        return veils & (blue > VEIL_BLUE * nir) & (nir > VEIL_NIR * red)
 
     def wisps(self, among: np.ndarray, sharp: np.ndarray) -> np.ndarray:
         """Haze that is too wide to stand out from its own level, but has clear air beside it.
