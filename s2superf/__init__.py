@@ -15,13 +15,14 @@ if TYPE_CHECKING:
     from s2superf.commands.change import change as change
     from s2superf.commands.estimate import dry_run as dry_run
     from s2superf.commands.evaluate import evaluate as evaluate
+    from s2superf.commands.export import export_results as export_results
     from s2superf.commands.result import Result as Result
     from s2superf.commands.run import superresolve as superresolve
     from s2superf.commands.stack import superresolve_stack as superresolve_stack
     from s2superf.core.settings import Settings as Settings
     from s2superf.export.qgis.packing import write_qgis_plugin as write_qgis_plugin
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 _MODULES = {
     "superresolve": "commands.run",
     "superresolve_photos": "commands.burst",
@@ -29,6 +30,7 @@ _MODULES = {
     "run_batch": "commands.batch",
     "dry_run": "commands.estimate",
     "evaluate": "commands.evaluate",
+    "export_results": "commands.export",
     "change": "commands.change",
     "write_qgis_plugin": "export.qgis.packing",
     "Result": "commands.result",

@@ -17,7 +17,13 @@ import click
 
 import s2superf
 from s2superf.console import console
-from s2superf.core.settings import BurstSettings, ChangeSettings, Settings, Validated
+from s2superf.core.settings import (
+    BurstSettings,
+    ChangeSettings,
+    ExportSettings,
+    Settings,
+    Validated,
+)
 from s2superf.engine.memory import keep_freed_memory
 
 if TYPE_CHECKING:
@@ -25,7 +31,8 @@ if TYPE_CHECKING:
 
 Command = Callable[..., None]
 PLACEHOLDERS = {  # where a setting's type does not tell
-    "FILE": ("aoi", "mark_cloud", "mark_ground", "cache"),
+    "FILE": ("aoi", "mark_cloud", "mark_ground", "cache", "like", "to"),
+    "LIST": ("date",),
     "W,S,E,N": ("bbox",),
     "SQL": ("where",),
     "CRS": ("aoi_crs", "crs"),
@@ -167,6 +174,16 @@ def change(as_json: bool, log_format: str, **options: Any) -> None:
         found = s2superf.change(**given(options))
         more = f" and {len(found) - 1} more" if len(found) > 1 else ""
         out.finish([f"Change: {found[0].raster}{more}"], {"fields": list(map(asdict, found))})
+
+
+@commands.command()
+@partial(settings_options, model=ExportSettings)
+@output_options
+def export(as_json: bool, log_format: str, **options: Any) -> None:
+    """Copy some fields and dates of an output, with their own report and prescriptions."""
+    with console(as_json, log_format == "json") as out:
+        done = s2superf.export_results(**given(options))
+        out.finish(done.lines(), asdict(done))
 
 
 @commands.command("qgis-plugin")

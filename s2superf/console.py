@@ -5,8 +5,10 @@ import json
 import logging
 import signal
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from textwrap import shorten
 from types import FrameType
 from typing import Any, TextIO
 
@@ -14,14 +16,20 @@ from s2superf.core.errors import Stopped, as_failure, redacted, summary_of
 
 log = logging.getLogger("s2superf")
 
+RECALLED = 40  # characters of a warning, by which its count names it
+
 
 class Console(logging.Handler):
-    """Messages go to stdout and problems to stderr, unless stdout is taken by JSON."""
+    """Messages go to stdout and problems to stderr, unless stdout is taken by JSON.
+
+    A warning is printed when it first comes, and its repeats are counted for the end.
+    """
 
     def __init__(self, json_result: bool, json_logs: bool) -> None:
         super().__init__()
         self.json_result, self.json_logs = json_result, json_logs
         self.messages: TextIO = sys.stderr if json_result or json_logs else sys.stdout
+        self.warnings: Counter[str] = Counter()
 
     @property
     def progress(self) -> TextIO | None:
@@ -29,6 +37,10 @@ class Console(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         text, level = redacted(record.getMessage()), record.levelname.lower()
+        if record.levelno == logging.WARNING:
+            self.warnings[text] += 1
+            if self.warnings[text] > 1:
+                return
         if self.json_logs:
             time = dt.datetime.fromtimestamp(record.created, dt.UTC).isoformat(timespec="seconds")
             text = json.dumps(
@@ -39,6 +51,9 @@ class Console(logging.Handler):
         print(text, file=sys.stderr if record.levelno > logging.INFO else self.messages, flush=True)
 
     def finish(self, lines: list[str], result: Any, exit_code: int = 0) -> None:
+        for text, count in [pair for pair in self.warnings.items() if pair[1] > 1]:
+            start = shorten(text, min(RECALLED, len(text) - 1), placeholder="...")
+            log.warning(f'"{start}" came {count} times')
         for line in lines:
             log.info(line)
         if self.json_result:

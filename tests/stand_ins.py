@@ -80,7 +80,7 @@ def sleeping(km2_per_second, order, work):
             large, ones = counts.repeat(scale, 2).repeat(scale, 1), np.ones_like(counts)
             layers = {"reflectance": large, "uncertainty": large // 20, "origin": ones * Origin.OWN}
             layers |= {"original": counts, "observed": counts, "error": ones[:1]}
-            layers["red_uncertainty"] = ones[:1]
+            layers |= {"red_nir_uncertainty": ones[:2], "lakes": 0 * ones[:1]}
             layers |= {"quality": ones[:2], "shift": ones[:2] << 15}
             layers["times"] = np.array(as_texts(burst.dates))
             _save_layers(work, order.solving.stem(tile, shown), layers)

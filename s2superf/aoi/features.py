@@ -4,6 +4,7 @@ import re
 import sqlite3
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from s2superf.core.errors import UsageError
 
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d+)?")
 MOST_STEPS = 200_000_000  # of SQLite's machine, for one --where
+MOST_ATTRIBUTES, LONGEST_ATTRIBUTE = 100, 500  # that a field keeps, and the characters of each
+KML_STYLE = ("altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,17 @@ def spelled(value: Any) -> str:
     text = ", ".join(map(str, value)) if isinstance(value, list | np.ndarray) else str(value)
     text = re.sub("[\ud800-\udfff]", "\ufffd", text)
     return re.sub(r"[\s\x00-\x1f]*[\x00-\x1f][\s\x00-\x1f]*", " ", text).strip()
+
+
+def common_attributes(rows: list[dict[str, Any]]) -> dict[str, str]:
+    """As text, those that all rows have alike. Text that cannot be decoded is left out."""
+    common = {}
+    for column, value in rows[0].items():
+        if column in KML_STYLE or any(isinstance(r.get(column), Undecodable | bytes) for r in rows):
+            continue
+        if (text := spelled(value)) and all(spelled(row.get(column)) == text for row in rows[1:]):
+            common[spelled(column)] = text[:LONGEST_ATTRIBUTE]
+    return dict(islice(common.items(), MOST_ATTRIBUTES))
 
 
 def matching(features: Features, where: str) -> list[int]:

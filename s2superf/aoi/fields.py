@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import shapely
 
 from s2superf.aoi.drivers import features_of_table
-from s2superf.aoi.features import Features, matching, spelled
+from s2superf.aoi.features import Features, common_attributes, matching, spelled
 from s2superf.aoi.files import read_features
 from s2superf.aoi.naming import distinct_names
 from s2superf.aoi.outlines import area_of
@@ -22,6 +21,7 @@ MAX_VERTICES = 2_000_000
 MAX_FIELDS = 20_000
 MAX_SPAN = 12  # degrees; one result lies on one UTM grid, which distorts beyond that
 FAR_APART = 0.05  # degrees, some 5 km; parts of an AOI beyond this become separate results
+CROP_COLUMNS = ("crop", "crop_name", "crop_type", "cultivo", "culture", "gewas", "kultur")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Field:
     name: str  # safe in file names, and distinct within the output
     shape: shapely.Geometry  # polygons in longitude and latitude
     outline_id: str = ""  # results that share it show the same ground
+    attributes: tuple[tuple[str, str], ...] = ()  # the boundary file's, by column
+    crop: str | None = None
 
 
 class Unusable(NamedTuple):
@@ -53,31 +55,40 @@ def load_fields(request: AreaSettings) -> tuple[list[Field], list[Unusable]]:
         raise UsageError(f"the AOI has over {MAX_VERTICES:,} vertices; simplify it")
     crs = _crs(features, request.aoi_crs)
     files = features.files and [features.files[n] for n in chosen]
-    candidates: list[tuple[str, list[shapely.Geometry | None]]]
+    rows = [features.attributes[position] for position in chosen]
+    candidates: list[tuple[str, list[shapely.Geometry | None], list[dict[str, Any]]]]
     if request.id_field:
-        column = _column(features, request.id_field)
-        ids = (spelled(features.attributes[n].get(column)) for n in chosen)
+        column = _column(features, request.id_field, "--id-field")
         stand_ins = files or (f"feature-{n + 1}" for n in chosen)
-        candidates = [(a or b, [shape]) for a, b, shape in zip(ids, stand_ins, shapes, strict=True)]
+        candidates = [
+            (spelled(row.get(column)) or stand_in, [shape], [row])
+            for row, stand_in, shape in zip(rows, stand_ins, shapes, strict=True)
+        ]
     elif files:
         prefix = f"{request.name}-" if request.name else ""
-        runs = groupby(zip(files, shapes, strict=True), itemgetter(0))
-        candidates = [(prefix + file, [shape for _, shape in run]) for file, run in runs]
+        runs = [(file, list(run)) for file, run in groupby(range(len(files)), files.__getitem__)]
+        candidates = [
+            (prefix + file, [shapes[n] for n in run], [rows[n] for n in run]) for file, run in runs
+        ]
     else:
         whole = area_of(shapes, crs, request.buffer)
-        candidates = [(a, [b]) for a, b in _split_if_far_apart(spelled(request.title), whole)]
+        candidates = [(a, [b], rows) for a, b in _split_if_far_apart(spelled(request.title), whole)]
     if len(candidates) > MAX_FIELDS:
         raise UsageError(f"the AOI has over {MAX_FIELDS:,} fields; split the file")
 
-    names = distinct_names([full_label(label, request) for label, _ in candidates])
+    names = distinct_names([full_label(label, request) for label, *_ in candidates])
+    crop = _crop_column(features, request.crop_field)
     fields: list[Field] = []
     unusable: list[Unusable] = []
-    for name, (label, own) in zip(names, candidates, strict=True):
+    for name, (label, own, rows) in zip(names, candidates, strict=True):
         try:
             area = _compact(
                 area_of(own, crs, request.buffer) if request.id_field or files else own[0]
             )
-            fields.append(Field(label, name, area, fingerprint(area)))
+            common = common_attributes(rows)
+            fields.append(
+                Field(label, name, area, fingerprint(area), tuple(common.items()), common.get(crop))
+            )
         except UsageError as error:
             unusable.append(Unusable(label, name, error))
     if not fields:
@@ -123,13 +134,20 @@ def _crs(features: Features, given: str | None) -> str:
     return chosen.to_wkt() if chosen else "EPSG:4326"
 
 
-def _column(features: Features, id_field: str) -> str:
+def _column(features: Features, name: str, option: str) -> str:
     columns = features.columns
-    alike = [column for column in columns if str(column).casefold() == id_field.casefold()]
+    alike = [column for column in columns if str(column).casefold() == name.casefold()]
     if not alike:
         known = ", ".join(map(str, columns)) or "none"
-        raise UsageError(f"the AOI has no attribute {id_field!r} for --id-field; it has: {known}")
-    return id_field if id_field in alike else alike[0]
+        raise UsageError(f"the AOI has no attribute {name!r} for {option}; it has: {known}")
+    return name if name in alike else alike[0]
+
+
+def _crop_column(features: Features, name: str | None) -> str:
+    """Empty if there is none."""
+    if name:
+        return spelled(_column(features, name, "--crop-field"))
+    return next((spelled(c) for c in features.columns if spelled(c).casefold() in CROP_COLUMNS), "")
 
 
 def _split_if_far_apart(title: str, area: shapely.Geometry) -> list[tuple[str, shapely.Geometry]]:

@@ -9,10 +9,10 @@ from typing import Any
 from s2superf.core.errors import UsageError
 from s2superf.core.products import CHANGE_COLOURS
 from s2superf.core.settings import ChangeSettings
+from s2superf.export.changes import CHANGES, StoredChange
 from s2superf.export.items import StoredItem
 from s2superf.export.styles import qml
 from s2superf.export.table import spreadsheet
-from s2superf.export.vectors import LAYERS
 from s2superf.farm.change import change_between
 from s2superf.output.holding import Output
 
@@ -35,12 +35,10 @@ class Change:
 def change(**options: Any) -> list[Change]:
     """Write how each field of an `output` changed from the day `start` to the day `end`."""
     settings, found = ChangeSettings.of(**options), []
-    index, folder = settings.index.lower(), f"{LAYERS}/change"
+    index = settings.index.lower()
     with Output(settings.output) as output:
-        if not output.is_ours():
-            raise UsageError(f"{output.location} holds no results; name an earlier run's --output")
-        output.hold()
-        items = [item for item in output.results.live if index in item.products]
+        output.hold_existing()
+        items = [item for item in output.results.live if index in item.products and not item.span]
         fields = [list(own) for _, own in groupby(items, lambda item: item["name"])]
         pairs = [pair for own in fields if (pair := _pair(own, settings))]
         if not pairs:
@@ -53,7 +51,7 @@ def change(**options: Any) -> list[Change]:
             )
         files: dict[str, bytes] = {}
         for first, last in pairs:
-            name = f"{folder}/{last['name']}_{first.date:%Y%m%d}-{last.date:%Y%m%d}_{index}"
+            name = StoredChange(first, last, index).stem
             files[f"{name}.tif"], figures = change_between(output.store, first, last, index)
             files[f"{name}.qml"], raster = (
                 qml({"stops": CHANGE_COLOURS}),
@@ -64,7 +62,8 @@ def change(**options: Any) -> list[Change]:
                 output.write(files)
                 files.clear()
         rows = [{key: v for key, v in vars(one).items() if key != "raster"} for one in found]
-        output.write(files | {f"{folder}/{index}.csv": spreadsheet(rows)})
+        output.write(files | {f"{CHANGES}/{index}.csv": spreadsheet(rows)})
+        output.write_overview()
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from s2superf.core.bands import BANDS
 from s2superf.core.geometry import area_km2
+from s2superf.core.grid import PIXEL
 from s2superf.core.products import RASTERS
 from s2superf.core.settings import MethodSettings, RasterSettings, Settings
 from s2superf.engine.base import Engine
@@ -68,13 +69,15 @@ def dry_run(aoi: Any = None, *, evaluating: bool = False, **options: Any) -> Est
         * (block.box.snapped(BLOCK, block.granule.box[:2]) & block.granule.box).area
         for block in blocks_for(plan.tiles)
     )
+    zoom = PIXEL / job.area.like.metres if job.area.like else settings.scale
     per_pixel = sum(
         len(raster.bands or settings.bands)
         * (1 if raster.dtype == "uint8" else 2)
-        * (settings.scale**2 if raster.fine else 1)
+        * (zoom**2 if raster.fine else 1)
         for raster in map(RASTERS.__getitem__, settings.products)
     )
     shown = max(1, CLEAR_SHARE * len(dates)) if settings.date == "all" else 1
+    shown = len(settings.days) or shown
     written = len(fields) * EVALUATION_BYTES if evaluating else area * 1e4 * per_pixel * shown
     workers = settings.workers or cpu_workers()
     writing = written * WRITE_SECONDS_PER_BYTE + len(fields) * shown * SECONDS_PER_RESULT

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from s2superf.commands.estimate import warn_if_slow
-from s2superf.core.errors import NoImageryError, UsageError
+from s2superf.core.errors import NoImageryError, UsageError, warn_of_each
 from s2superf.core.settings import RasterSettings, Settings
 from s2superf.engine.base import Stage
 from s2superf.evaluation.reference import SharpImage
@@ -67,8 +67,8 @@ def evaluate(
         job.failures[index] = NoImageryError(f"{problem}; {area.source.more_dates}")
     if not trials:
         raise next(iter(job.failures_by_name.values()))
-    for name, error in job.failures_by_name.items():
-        log.warning(f"{name} failed: {error}")
+    warn_of_each(log, {name: str(e) for name, e in job.failures_by_name.items()}, "{} failed: {}")
+    unscored = {}
     with output:
         output.hold()
         fields, files, evaluations = output.roster.named(job.plan.fields, settings), {}, []
@@ -80,9 +80,10 @@ def evaluate(
             files[found.picture] = best_view(own, index).picture
             files |= {name: content for trial in own for name, content in trial.fit.items()}
             if reference and not found.reference:
-                log.warning(f"{found.name}: the reference does not show the ground that was tried")
+                unscored[found.name] = "reference"
             elif rival and found.reference and "rival" not in found.reference.scores:
-                log.warning(f"{found.name}: the rival does not show the ground that was tried")
+                unscored[found.name] = "rival"
+        warn_of_each(log, unscored, "{}: the {} does not show the ground that was tried")
         output.write(files)
         output.add_evaluations(list(map(asdict, evaluations)))
         output.write_overview()

@@ -10,13 +10,14 @@ import yaml
 from s2superf.aoi.marks import load_marks
 from s2superf.core.errors import UsageError
 from s2superf.core.settings import Settings
+from s2superf.export.grids import Like
 from s2superf.sources.providers import PROVIDERS
 
 FORMAT_VERSION = 1
 MAX_BYTES = 5_000_000
-PATHS = ("aoi", "output", "catalog", "l1c_catalog", "mark_cloud", "mark_ground", "cache")
+PATHS = ("aoi", "output", "catalog", "l1c_catalog", "mark_cloud", "mark_ground", "cache", "like")
 # A job that sets one of a pair does not inherit the other from the defaults.
-ALTERNATIVES = ({"start", "months"}, {"aoi", "bbox"}, {"workers", "scheduler"})
+ALTERNATIVES = ({"start", "months"}, {"aoi", "bbox"}, {"workers", "scheduler"}, {"crs", "like"})
 
 
 class _Loader(yaml.BaseLoader):
@@ -87,5 +88,7 @@ def _settings(defaults: dict[str, Any], job: dict[str, Any], folder: Path) -> Se
     settings = Settings.of(**values)
     if settings.aoi is not None and not (settings.aoi_path and settings.aoi_path.exists()):
         raise UsageError(f"aoi: there is no file {settings.aoi}")
+    if settings.like:
+        Like.read(settings.like)
     load_marks(settings.mark_cloud, settings.mark_ground)
     return settings

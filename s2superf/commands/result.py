@@ -24,21 +24,21 @@ CHUNKS: dict[str, Any] = {"y": 2048, "x": 2048}
 
 @dataclass(frozen=True)
 class Item:
-    """One field on one date."""
+    """One field on one date, or its composite."""
 
     id: str
     field: str
-    date: dt.date
+    date: dt.date  # of a composite, the last
     assets: dict[str, str]  # each raster's path or URL
     time: dt.datetime  # of the overpass shown, in UTC
     filled_share: float  # of the field, which shows another overpass instead
+    start: dt.date | None = None  # a composite's first date
 
     @classmethod
     def of(cls, stored: StoredItem, output: str) -> "Item":
         assets = {product: f"{output}/{stored.path(product)}" for product in stored.products}
-        return cls(
-            stored.id, stored["field"], stored.date, assets, stored.time, stored["filled_share"]
-        )
+        share, start = stored["filled_share"], stored.span[0] if stored.span else None
+        return cls(stored.id, stored["field"], stored.date, assets, stored.time, share, start)
 
 
 @dataclass
@@ -78,6 +78,8 @@ class Result:
             raise UsageError(f"name one field ({fields}) and a product that was written")
         store, paths = open_store(self.output), [f"{item.id}/{item.id}.json" for item in items]
         found = [pystac.Item.from_dict(read_json(store, p), f"{self.output}/{p}") for p in paths]
+        for item in found:
+            item.datetime = item.datetime or item.common_metadata.end_datetime
         found.sort(key=lambda item: str(item.datetime))
         bands = [item.assets[product].extra_fields["raster:bands"] for item in found]
         names = {f"{product}.{n}": band["name"] for n, band in enumerate(bands[0], 1)}

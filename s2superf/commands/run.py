@@ -16,6 +16,7 @@ from s2superf.core.errors import (
     TransientError,
     UsageError,
     summary_of,
+    warn_of_each,
 )
 from s2superf.core.settings import RasterSettings, Settings, ZoneSettings
 from s2superf.export.items import StoredItem, percent
@@ -35,6 +36,7 @@ from s2superf.pipeline.upkeep import Upkeep
 log = logging.getLogger(__name__)
 
 LISTED = 10  # results whose filled parts the log describes
+NOTABLY_EMPTY = 0.01  # the share of a result from which its gaps get a warning
 
 
 def superresolve(aoi: Any = None, *, progress: TextIO | None = None, **options: Any) -> Result:
@@ -82,13 +84,12 @@ def run_job(output: Output, settings: Settings, result: Result, progress: TextIO
             raise _only_failure(job.failures_by_name)
     sound = [upkeep.histories[index] for index in job.sound_fields]
     sound.sort(key=lambda own: natural_order(own.field.name))
-    result.items = [Item.of(own.items[day], output.location) for own in sound for day in own.shown]
+    result.items = [Item.of(item, output.location) for own in sound for item in own.asked_for]
     result.up_to_date = not upkeep.changed
     if result.up_to_date and not fields:
         log.info("No new scene since the last run, so nothing to do; --overwrite makes it again")
-    for name, error in job.failures_by_name.items():
-        result.failures[name] = str(error)
-        log.warning(f"{name} failed: {error}")
+    result.failures = {name: str(error) for name, error in job.failures_by_name.items()}
+    warn_of_each(log, result.failures, "{} failed: {}")
 
 
 def _make(
@@ -113,10 +114,13 @@ def _make(
             threading.Thread(target=import_module, args=["pyogrio"]).start()
         with result.timed("solve"):
             calibrations = calibrate_sites(session, survey, {n for n, _ in targets})
-            wanted = [(n, target.overpass) for n, target in targets]
+            wanted = [(n, target.shown) for n, target in targets]
             solved = solve_results(session, survey.names, wanted, rasters, calibrations)
-            stretch = stretch_for(survey.samples, rasters, upkeep.series())
-            publishing = Publishing(survey, calibrations, solved, stretch, rasters, zoning)
+            through_air = all(scene.level == "L1C" for scene in job.scenes)
+            stretch = stretch_for(survey.samples, rasters, through_air, upkeep.series())
+            publishing = Publishing(
+                survey, calibrations, solved, stretch, rasters, zoning, job.area.like
+            )
             publication = Publication(session, publishing, output.results, folder)
             publication.start(targets)
             session.finish(solved.stage)
@@ -137,7 +141,10 @@ def _surveyed(session: Session, job: Job, fields: list[int], upkeep: Upkeep) -> 
         return survey_fields(session, job, fields, settings)
 
     def is_new(field: int, day: dt.date) -> bool:
-        return settings.overwrite or day not in upkeep.histories[field].items
+        return (
+            settings.overwrite
+            or day not in upkeep.output.results.series[job.plan.fields[field].name]
+        )
 
     head_start = HeadStart(session, settings, is_new)
     survey = survey_fields(session, job, fields, settings, head_start.hear)
@@ -146,14 +153,17 @@ def _surveyed(session: Session, job: Job, fields: list[int], upkeep: Upkeep) -> 
 
 
 def _describe_gaps(items: list[StoredItem]) -> None:
+    unseen, unreadable = {}, {}
     for item in items:
         empty = 1 - item["data_share"]
         if empty > 0 and item["settings"].get("cloudy_parts") == "empty":
             log.info(f"{percent(empty)} of {item.id} is not seen on that overpass, and left empty")
-        elif empty > 0.01:
-            log.warning(f"{empty:.0%} of {item.id} was never seen clear, and is empty")
-        if unreadable := item["unreadable_scenes"]:
-            log.warning(f"Left out of {item.id} as unreadable: {', '.join(unreadable)}")
+        elif empty > NOTABLY_EMPTY:
+            unseen[f"{empty:.0%} of {item.id}"] = "was never seen clear, and is empty"
+        if item["unreadable_scenes"]:
+            unreadable[item.id] = ", ".join(item["unreadable_scenes"])
+    warn_of_each(log, unseen, "{} {}")
+    warn_of_each(log, unreadable, "Left out of {} as unreadable: {}")
     filled = sorted((one for one in items if one["filled"]), key=lambda one: -one["filled_share"])
     for item in filled[:LISTED]:
         log.info(f"Filled in {item.id}: {item.filling}")

@@ -26,6 +26,7 @@ from s2superf.engine.machine import visible_gpus
 from s2superf.engine.start import in_this_process
 from s2superf.export.rasters import refined
 from s2superf.export.stitch import Stitcher
+from s2superf.masking.dates import Shown, span_of
 from s2superf.pipeline.calibrate import calibrate_sites
 from s2superf.pipeline.plan import Area, Job, plan_job
 from s2superf.pipeline.session import Session
@@ -59,6 +60,8 @@ def superresolve_stack(
     those in `OPTIONS`, as for `superresolve`. The `filled_share` coordinate says how much of each
     image shows another time. The work is done in this process, and in memory.
 
+    With `date="composite"` the one image has the time of its last date, and a `start` coordinate.
+
     `with_quality` gives a Dataset that also holds `uncertainty`, `clear_dates` and `date_shown`.
     `with_fit` adds every date's `alignment`, `gains` and `deviations`, and each tile's `loss`.
     """
@@ -87,16 +90,18 @@ def superresolve_stack(
             "the stack holds counts; give offset=-0.1 if they include ESA's 1000, else 0"
         )
     solved_grid = Box.around(job.scenes[0].footprint.bounds).geobox(EPSG)
-    with unplaced_quietly(), _solved(job, chosen, progress) as stitchers:
+    with unplaced_quietly(), _solved(job, chosen, progress) as (stitchers, start):
         times = list(stitchers)
         layers = [_variables(time, stitchers[time], solved_grid, with_quality) for time in times]
         fit = _fit(stitchers[times[-1]], solved_grid) if with_fit else xr.Dataset()
     fine = refined(grid, chosen.scale)
-    coordinates = {
+    coordinates: dict[str, Any] = {
         "time": [_own_time(stack, time) for time in times],
         "band": list(chosen.bands),
         **{axis: own.values for axis, own in zip("yx", fine.coordinates.values(), strict=True)},
     }
+    if start:
+        coordinates["start"] = "time", [_own_time(stack, start)]
     variables = {
         name: (
             ("time", *("band", "y", "x")[3 - first.ndim :]),
@@ -117,8 +122,8 @@ def superresolve_stack(
 @contextmanager
 def _solved(
     job: Job, settings: Settings, progress: TextIO | None
-) -> Iterator[dict[dt.datetime, Stitcher]]:
-    """By each time that is shown."""
+) -> Iterator[tuple[dict[dt.datetime, Stitcher], dt.datetime | None]]:
+    """By each time that is shown, and the start if it is a composite."""
     work = Work(RemoteStore("memory://s2superf"), uuid.uuid4().hex)
     rasters = settings.only(RasterSettings)
     try:
@@ -128,11 +133,18 @@ def _solved(
             survey = survey_fields(session, job, [0], settings)
             if job.failures:
                 raise job.failures[0]
-            shown, calibrations = survey.fields[0].shown, calibrate_sites(session, survey, [0])
-            wanted = [(0, overpass) for overpass in shown]
+            times, own, start = job.plan.times, survey.fields[0], None
+            shown: dict[dt.datetime, Shown] = {times[n]: n for n in own.shown}
+            if settings.date == "composite":
+                start, end = span_of(times, own.coverage)
+                shown = {end: None}
+            wanted, calibrations = (
+                [(0, n) for n in shown.values()],
+                calibrate_sites(session, survey, [0]),
+            )
             solved = solve_results(session, survey.names, wanted, rasters, calibrations)
             session.finish(solved.stage)
-        yield {job.plan.times[n]: Stitcher(solved.mosaic(0, n), work.load) for n in shown}
+        yield {time: Stitcher(solved.mosaic(0, n), work.load) for time, n in shown.items()}, start
     finally:
         work.files.remove(work.folder)
 
@@ -140,7 +152,7 @@ def _solved(
 def _variables(
     time: dt.datetime, stitcher: Stitcher, grid: GeoBox, with_quality: bool
 ) -> dict[str, np.ndarray]:
-    scale = stitcher.scale
+    scale = stitcher.zoom
     layers = {
         "reflectance": from_counts(stitcher.read("reflectance", refined(grid, scale))),
         "filled_share": (stitcher.read("origin", grid)[0] > Origin.OWN).mean(),

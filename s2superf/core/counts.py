@@ -2,13 +2,11 @@
 
 import datetime as dt
 from enum import IntEnum
-from functools import cache
 
 import numpy as np
 
 from s2superf.core.bands import OFFSET, SCALE
 
-USUAL_WHITE = 0.3  # reflectance
 ERROR_GAIN = 10  # errors are small, so they are counted ten times finer
 
 
@@ -57,17 +55,3 @@ def to_signed(values: np.ndarray) -> np.ndarray:
 def from_signed(counts: np.ndarray) -> np.ndarray:
     """int16, in which no data is -32768."""
     return (counts.astype(np.int32) - 32768).astype(np.int16)
-
-
-def true_colour(counts: np.ndarray, white: float = USUAL_WHITE) -> np.ndarray:
-    """uint8 red, green and blue. Reflectance from about `white` on comes out nearly white."""
-    return _colour_curve(white)[counts[:3]]
-
-
-@cache
-def _colour_curve(white: float) -> np.ndarray:
-    reflectance = (np.arange(65536) * SCALE + OFFSET).clip(0) * USUAL_WHITE / white
-    # The shoulder keeps bright roofs and sand from burning out.
-    curve = (1 + 254 * np.tanh(reflectance / 0.28) ** 0.7).round().astype(np.uint8)
-    curve[0] = 0
-    return curve

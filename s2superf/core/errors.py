@@ -1,8 +1,10 @@
 """Failures that the user can act on. Each is one line, with its own exit code."""
 
+import logging
 import re
 import signal
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 PARTIAL_SUCCESS = 4
 NAMED = 5  # things in one message
@@ -19,6 +21,15 @@ def some(names: Sequence[str]) -> str:
     """The first few, for a message."""
     more = f" and {len(names) - NAMED} more" if len(names) > NAMED else ""
     return ", ".join(names[:NAMED]) + more
+
+
+def warn_of_each(log: logging.Logger, problems: Mapping[str, str], wording: str) -> None:
+    """One warning for all names that have the same problem. `wording` takes those, and then it."""
+    names = defaultdict(list)
+    for name, problem in problems.items():
+        names[problem].append(name)
+    for problem, own in names.items():
+        log.warning(wording.format(some(own), problem))
 
 
 class S2SuperFError(Exception):

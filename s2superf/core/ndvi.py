@@ -19,3 +19,10 @@ def ndvi(counts: np.ndarray) -> np.ndarray:
     # NDVI's error is 2 BAND_ERROR hypot(red, nir) / total².
     sure = (2 * BAND_ERROR / TOLERATED) ** 2 * (red * red + nir * nir) < np.square(total * total)
     return np.divide(nir - red, total, out=np.full_like(total, np.nan), where=sure)[None]
+
+
+def ndvi_deviation(
+    red: np.ndarray, nir: np.ndarray, of_red: np.ndarray | float, of_nir: np.ndarray | float
+) -> np.ndarray:
+    """What independent errors of these sizes in the two bands come to."""
+    return np.asarray(2 * np.hypot(nir * of_red, red * of_nir) / np.square(red + nir).clip(1e-4))

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from s2superf.core.bands import FINE, OFFSET, SCALE
-from s2superf.core.counts import USUAL_WHITE, from_counts, from_signed, true_colour
+from s2superf.core.counts import from_counts, from_signed
 from s2superf.core.formulas import Index
 from s2superf.core.ndvi import ndvi
 from s2superf.core.sky import Sky
+from s2superf.core.tone import Tone
 
 NO_VALUE = -32768  # of the signed rasters, in which 0 is a value like any other
 SHIFT_STEP, GAIN_STEP, DEVIATION_STEP = 0.01, 1e-4, 1e-5  # metres, a ratio, and reflectance
@@ -113,7 +114,7 @@ _REFLECTANCE = Raster(
     "Reflectance",
     "reflectance",
     3,
-    {"limits": (0, USUAL_WHITE), "gamma": 1.5},
+    {"limits": Tone().limits, "gamma": 1.5},
     _without_offset,
     **_SIGNED,
 )
@@ -135,8 +136,8 @@ RASTERS = {
         "True colour",
         "reflectance",
         0,
-        {"limits": (0, 255), "gamma": 1},
-        true_colour,
+        {"limits": [(0, 255)] * 3, "gamma": 1},
+        Tone().colours,
         ("red", "green", "blue"),
         "uint8",
     ),

@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from dateutil.relativedelta import relativedelta
 from pydantic import (
@@ -36,6 +36,8 @@ TAKEN_NAMES = (
     *("image", "before", "mask", "dates", "change"),
 )
 Group = TypeVar("Group", bound="Validated")
+EveryDay = Literal["all", "composite"]
+Wanted = dt.date | tuple[dt.date, ...] | EveryDay | None  # what to show
 USUAL_MONTHS = 3
 BLURS = (0.29, 2)  # pixels; a square pixel alone has the first
 
@@ -48,8 +50,22 @@ def _day(value: Any) -> Any:
     return None if value is None else parse_day(value)
 
 
-def _day_or_all(value: Any) -> Any:
-    return "all" if str(value).strip().lower() == "all" else _day(value)
+def _days_to_show(value: Any) -> Any:
+    if value is None:
+        return None
+    if (word := str(value).strip().lower()) in get_args(EveryDay):
+        return word
+    given = [one for one in _as_list(value) if one]
+    if len(given) > 1 and set(map(str, given)) & set(get_args(EveryDay)):
+        raise ValueError("all and composite stand alone; run the command once for each")
+    days = sorted(set(map(parse_day, given or [value])))
+    return days[0] if len(days) == 1 else tuple(days)
+
+
+def _moments(value: Any) -> tuple[str, ...]:
+    if isinstance(value, str):  # a space before a time of day, or around "..", parts nothing
+        value = re.sub(r"\s+(?=\d\d:)", "T", re.sub(r"\s*\.\.\s*", "..", value))
+    return tuple(sorted({str(Moment.parse(one)) for one in _as_list(value) if one}))
 
 
 def _text(value: Any) -> Any:
@@ -57,8 +73,10 @@ def _text(value: Any) -> Any:
 
 
 Day = Annotated[dt.date | None, BeforeValidator(_day)]
+Moments = Annotated[tuple[str, ...], BeforeValidator(_moments)]
 Text = Annotated[str | None, BeforeValidator(_text)]
 Location = Annotated[str, BeforeValidator(_text)]
+Rate = Annotated[float, Field(ge=0, le=1e9)]
 
 
 class Validated(BaseModel):
@@ -95,6 +113,7 @@ class AreaSettings(Validated):
         None, ge=-50_000, le=50_000, description="Metres to grow each shape by, or to shrink it."
     )
     id_field: Text = Field(None, description="Give each feature its own result, named by this.")
+    crop_field: Text = Field(None, description="The attribute that names the crop. Default: crop.")
     name: Text = Field(None, description="Names the results. Default: the AOI file's name.")
 
     @field_validator("aoi_encoding")
@@ -126,19 +145,20 @@ class DateSettings(Validated):
     months: int | None = Field(
         None, ge=1, le=MAX_MONTHS, description="Length of the period, back from --end. Default: 3."
     )
-    date: Annotated[dt.date | Literal["all"] | None, BeforeValidator(_day_or_all)] = Field(
-        None, description="The day to show, or 'all' clear ones. Default: the latest clear one."
+    date: Annotated[Wanted, BeforeValidator(_days_to_show)] = Field(
+        None,
+        description="Days to show, 'all' clear ones, or their 'composite'. Default: the latest.",
     )
-    exclude_dates: tuple[str, ...] = Field(
+    exclude_dates: Moments = Field(
         (), description="Leave out days, spans (FIRST..LAST) or overpasses (DAYTHH:MM)."
     )
 
-    @field_validator("exclude_dates", mode="before")
-    @classmethod
-    def _moments(cls, value: Any) -> tuple[str, ...]:
-        if isinstance(value, str):  # a space before a time of day, or around "..", parts nothing
-            value = re.sub(r"\s+(?=\d\d:)", "T", re.sub(r"\s*\.\.\s*", "..", value))
-        return tuple(sorted({str(Moment.parse(one)) for one in _as_list(value) if one}))
+    @property
+    def days(self) -> tuple[dt.date, ...]:
+        """Those that are asked for by name."""
+        if isinstance(self.date, dt.date):
+            return (self.date,)
+        return self.date if isinstance(self.date, tuple) else ()
 
     def period(self, held: Sequence[dt.date] = ()) -> tuple[dt.date, dt.date]:
         """The first and last day, both included. By default they take in the `held` days."""
@@ -307,6 +327,7 @@ class RasterSettings(MethodSettings, BandSettings):
         False, description="Also write each date's alignment, gains and noise, and the loss."
     )
     crs: Text = Field(None, description="Reproject the results. Default: the scenes' UTM zone.")
+    like: Text = Field(None, description="A raster whose CRS and pixel grid the results take.")
 
     @field_validator("blur")
     @classmethod
@@ -337,8 +358,19 @@ class ZoneSettings(Validated):
         0.2, ge=0, le=100, description="The smallest part of a zone, in hectares."
     )
     zone_margin: float = Field(
-        10, ge=0, le=500, description="Metres along a field's edge that zones leave out."
+        10, ge=0, le=500, description="Metres along a field's edge that its zones do not go by."
     )
+    zone_index: str = Field("ndvi", description="The index that zones go by.")
+    zone_dates: Moments = Field(
+        (), description="Days or spans (FIRST..LAST) that zones go by. Default: each its own."
+    )
+
+    @field_validator("zone_index")
+    @classmethod
+    def _plain_name(cls, value: str) -> str:
+        if "=" in value:
+            raise ValueError("give the formula in --indices, and only its name here")
+        return value.strip().lower()
 
 
 class ComputeSettings(Validated):
@@ -370,19 +402,37 @@ class Settings(
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if (self.aoi is not None and self.bbox) or not (self.has_area or self.catalog_path):
+        if (self.aoi is not None and self.bbox) or not (
+            self.has_area or self.like or self.catalog_path
+        ):
             raise ValueError("give the area with either --aoi or --bbox")
         if self.start and self.months:
             raise ValueError("give either --start or --months, not both")
+        if self.like and self.crs:
+            raise ValueError("--like brings its own CRS, so it does not go with --crs")
         if self.workers and self.scheduler:
             raise ValueError("--workers starts local workers, so it does not go with --scheduler")
         if self.end or not self.catalog_path:  # else the scenes may set the end
             self._check_period(*self.period())
-        if isinstance(self.date, dt.date) and any(
-            not moment.time and moment.first <= self.date <= moment.last for moment in self.excluded
-        ):
-            raise ValueError(f"--date {self.date} is among --exclude-dates; drop one of them")
+        self._check_zone_index()
+        whole_days = [moment for moment in self.excluded if not moment.time]
+        for day in self.days:
+            if any(moment.first <= day <= moment.last for moment in whole_days):
+                raise ValueError(f"--date {day} is among --exclude-dates; drop one of them")
         return self
+
+    def _check_zone_index(self) -> None:
+        name = self.zone_index
+        if name == "ndvi" or name in (
+            text.partition("=")[0].strip().lower() for text in self.indices
+        ):
+            return
+        from s2superf.core.formulas import Index
+
+        if "reflectance" not in self.products or set(Index.parse(name).bands) - set(self.bands):
+            raise ValueError(
+                f"--zone-index {name} needs more than is written; add --indices {name}"
+            )
 
     def _check_period(self, start: dt.date, end: dt.date) -> None:
         if start > end:
@@ -390,12 +440,11 @@ class Settings(
         if start < end - relativedelta(months=MAX_MONTHS):
             raise ValueError(f"the period is longer than {MAX_MONTHS} months; shorten it")
         unlimited = self.catalog_path and not (self.start or self.months)
-        if isinstance(self.date, dt.date) and not (
-            (unlimited or start <= self.date) and self.date <= end
-        ):
-            raise ValueError(
-                f"--date {self.date} is outside the period {start} to {end}; change it or --end"
-            )
+        for day in self.days:
+            if not ((unlimited or start <= day) and day <= end):
+                raise ValueError(
+                    f"--date {day} is outside the period {start} to {end}; change it or --end"
+                )
 
     def checked_period(self, held: Sequence[dt.date]) -> tuple[dt.date, dt.date]:
         start, end = self.period(held)
@@ -430,6 +479,39 @@ class ChangeSettings(Validated):
     )
     end: Day = Field(None, description="The later day, or the nearest. Default: the last.")
     index: str = Field("ndvi", description="NDVI, or another index that was written.")
+
+
+class ExportSettings(Validated):
+    """For a part of an output."""
+
+    output: Location = Field(
+        "s2superf-output", min_length=1, description="The output that holds the results."
+    )
+    to: Location = Field("s2superf-export", min_length=1, description="A new folder, or a .zip.")
+    where: Text = Field(None, description="Only the fields whose attributes meet this condition.")
+    start: Day = Field(None, description="Only results from this day on.")
+    end: Day = Field(None, description="Only results up to this day.")
+    rates: Annotated[tuple[Rate, ...], BeforeValidator(lambda value: _as_list(value))] = Field(
+        (),
+        description="Write prescriptions, with these rates per hectare from the weakest zone on.",
+    )
+    unit: str = Field("kg", pattern=r"^\S{1,20}$", description="What the rates count, such as l.")
+    overwrite: bool = Field(False, description="Replace an earlier export.")
+
+    @field_validator("unit")
+    @classmethod
+    def _without_hectares(cls, value: str) -> str:
+        unit, per, area = value.partition("/")
+        if per and area.lower() != "ha":
+            raise ValueError("rates count per hectare; convert them, and write it like kg")
+        return unit
+
+    @field_validator("to")
+    @classmethod
+    def _on_this_machine(cls, value: str) -> str:
+        if "://" in value:
+            raise ValueError("it must be a folder or a zip on this machine")
+        return value
 
 
 def _as_list(value: Any) -> list[Any]:

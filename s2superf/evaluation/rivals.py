@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from s2superf.core.counts import to_counts, true_colour
+from s2superf.core.counts import to_counts
+from s2superf.core.tone import Tone
 from s2superf.evaluation.scores import ssim_map
 from s2superf.report.pictures import side_by_side
 
@@ -48,7 +49,7 @@ def bicubic(frame: np.ndarray, scale: int) -> np.ndarray:
 
 def comparison(images: Sequence[np.ndarray], reference: np.ndarray | None) -> bytes:
     """A JPEG of reflectance (band, row, column) images, and last the reference in grey."""
-    panels = [true_colour(to_counts(image)) for image in images]
+    panels = [Tone().colours(to_counts(image)) for image in images]
     if reference is not None:
         grey, ours = _brightness(reference), panels[RESULT].mean(0)
         grey = (grey - np.nanmean(grey)) * ours.std() / np.nanstd(grey) + ours.mean()

@@ -2,20 +2,18 @@
 
 import datetime as dt
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import shapely
 from odc.geo.geobox import GeoBox
-from odc.geo.geom import Geometry
 
 from s2superf import __version__
 from s2superf.aoi.fields import Field
-from s2superf.core.errors import UsageError
 from s2superf.core.formulas import Index
-from s2superf.core.geometry import LONLAT, area_km2, parse_crs, projected
-from s2superf.core.grid import PIXEL, Box
+from s2superf.core.grid import Box
 from s2superf.core.products import Raster
 from s2superf.core.settings import ZoneSettings
+from s2superf.core.tone import Tone
 from s2superf.export.stitch import Mosaic
 
 LARGEST_COG = 25_000_000  # 10 m pixels, or 2,500 km²; one worker has to write all of a file
@@ -23,21 +21,32 @@ PART = 4096  # 10 m pixels a side
 Part = Box  # rows and columns of a result's 10 m grid
 
 
+class Surroundings(NamedTuple):
+    """Where the picture of the ground around a field comes from."""
+
+    epsg: int
+    box: Box
+    files: list[str]  # in the work folder
+
+
 @dataclass(frozen=True)
 class Draft:
     id: str
     field: Field
-    time: dt.datetime
-    grid: GeoBox  # of 10 m pixels
+    time: dt.datetime  # of the overpass shown, or of a composite's last
+    start: dt.datetime | None  # of a composite's first overpass
+    grid: GeoBox  # of the coarse rasters, whose pixels are 10 m wide unless `--like` decides
+    metres: float  # of a pixel of the sharp rasters
     outline: shapely.Geometry  # in the grid's CRS
     parts: list[Part]
     rasters: dict[str, Raster]  # by product, each with its bands named
     indices: list[Index]
     ranges: dict[str, tuple[float, float]]  # over which each index is coloured
-    white: float  # the reflectance that pictures show as white
+    tone: Tone
     provenance: dict[str, Any]  # the `s2superf:` properties that say how it was made
     mosaic: Mosaic
     thumbnails: tuple[str, str]  # a file in the work folder, and an array in it
+    surroundings: Surroundings | None
     zoning: ZoneSettings
 
     @property
@@ -50,7 +59,7 @@ class Draft:
         return {
             "TIFFTAG_COPYRIGHT": self.provenance["credit"],
             "TIFFTAG_SOFTWARE": f"s2superf {__version__}",
-            "DATE_SHOWN": f"{self.time:%Y-%m-%d}",
+            "DATE_SHOWN": "/".join(f"{time:%Y-%m-%d}" for time in (self.start, self.time) if time),
         }
 
     @property
@@ -71,22 +80,6 @@ class Draft:
         if part is None:
             return f"{self.id}_{product}.vrt"
         return f"{self.id}_{product}_{part.top // PART}-{part.left // PART}.tif"
-
-
-def output_grid(field: Field, epsg: int, crs: str | None) -> tuple[GeoBox, shapely.Geometry]:
-    """The grid of 10 m pixels that covers the field, and its outline there."""
-    target = parse_crs(crs, "--crs") if crs else None
-    if target is None or target.to_epsg() == epsg:
-        outline = projected(field.shape, LONLAT, epsg)
-        return Box.around(outline.bounds).geobox(epsg), outline
-    name = target.to_string()
-    outline = projected(field.shape, LONLAT, name)
-    # The size of 10 m on the ground, in a CRS that may count in feet or degrees, or stretch.
-    size = PIXEL * (outline.area / (area_km2(field.shape) * 1e6)) ** 0.5
-    if not size > 0:
-        raise UsageError(f"--crs {crs} does not cover {field.label}; choose another")
-    size = PIXEL if abs(size - PIXEL) < 0.3 else float(f"{size:.2g}")
-    return GeoBox.from_geopolygon(Geometry(outline.envelope, name), resolution=size), outline
 
 
 def parts_of(grid: GeoBox, outline: shapely.Geometry) -> list[Part]:

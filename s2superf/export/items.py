@@ -15,16 +15,19 @@ from affine import Affine
 from odc.geo.geobox import GeoBox
 
 from s2superf import __version__
+from s2superf.aoi.fields import Field
 from s2superf.core.bands import BANDS
 from s2superf.core.errors import redacted
 from s2superf.core.fingerprint import digest
 from s2superf.core.formulas import Index
 from s2superf.core.geometry import area_km2, footprint
 from s2superf.core.products import RASTERS, Raster, index_raster
+from s2superf.core.times import Period
+from s2superf.core.tone import Tone
 from s2superf.export.draft import Draft
 from s2superf.export.rasters import refined
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 CATALOG_ID = "s2superf"
 EXTENSIONS = [
     "https://stac-extensions.github.io/projection/v2.0.0/schema.json",
@@ -33,7 +36,7 @@ EXTENSIONS = [
 ]
 COMPANIONS = {  # the media type and the role of each kind that is an asset
     "jpg": ("image/jpeg", "overview"),
-    "svg": ("image/svg+xml", "overview"),
+    "webp": ("image/webp", "overview"),
     "geojson": ("application/geo+json", "metadata"),
     "csv": ("text/csv", "metadata"),
 }
@@ -72,23 +75,47 @@ class StoredItem:
 
     @property
     def grid(self) -> GeoBox:
-        """Of 10 m pixels."""
+        """Of the coarse rasters."""
         product = self.products[0]
-        zoom, asset = (
-            self["settings"]["scale"] if self.raster(product).fine else 1,
-            self.assets[product],
-        )
+        zoom, asset = self["zoom"] if self.raster(product).fine else 1, self.assets[product]
         transform = Affine(*asset["proj:transform"]) @ Affine.scale(zoom)
         rows, columns = asset["proj:shape"]
         return GeoBox((rows // zoom, columns // zoom), transform, self.crs)
 
+    @property
+    def grid_id(self) -> str:
+        """Results that share it lie on one grid. It is far quicker to get than that."""
+        asset = self.assets[self.products[0]]
+        return str((self.crs, self["zoom"], asset["proj:shape"], asset["proj:transform"]))
+
+    @property
+    def fine_grid(self) -> GeoBox:
+        return refined(self.grid, self["zoom"])
+
     @cached_property
     def time(self) -> dt.datetime:
-        return dt.datetime.fromisoformat(self.document["properties"]["datetime"])
+        """Of the overpass shown, or of a composite's last."""
+        properties = self.document["properties"]
+        return dt.datetime.fromisoformat(properties["datetime"] or properties["end_datetime"])
 
     @property
     def date(self) -> dt.date:
         return self.time.date()
+
+    @cached_property
+    def span(self) -> Period | None:
+        """A composite's first and last day."""
+        start = self.document["properties"].get("start_datetime")
+        return (dt.datetime.fromisoformat(start).date(), self.date) if start else None
+
+    @property
+    def has_earlier_advice(self) -> bool:
+        """Of a format before 6. It stays as it is, until other zone settings are asked for."""
+        return self["spots"] is None and self["patches"] is not None
+
+    @property
+    def tone(self) -> Tone:
+        return Tone(self["white"], tuple(self["air"]))
 
     @property
     def filling(self) -> str:
@@ -159,6 +186,11 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if 0.1 <= share < 0.995 else f"{share:.1%}"
 
 
+def described(field: Field) -> dict[str, Any]:
+    """The properties that follow the boundary file, without any solving."""
+    return {"attributes": dict(field.attributes), "crop": field.crop}
+
+
 def new_item(draft: Draft, findings: dict[str, Any], stamps: dict[str, Stamp]) -> StoredItem:
     """`findings` are further properties, and `stamps` those of the files written so far."""
     field, grid, shape = draft.field, draft.grid, footprint(draft.field.shape, MOST_VERTICES)
@@ -176,11 +208,16 @@ def new_item(draft: Draft, findings: dict[str, Any], stamps: dict[str, Stamp]) -
         "name": field.name,
         "outline": field.outline_id,
         "area_ha": round(100 * area_km2(field.shape), 2),
+        **described(field),
         **draft.provenance,
         **findings,
         "indices": indices,
-        "white": draft.white,
+        "white": draft.tone.white,
+        "air": draft.tone.air,
+        "zoom": draft.mosaic.zoom,
+        "pixel_m": draft.metres,
         "has_map": True,
+        "surroundings": None,
         "retired": None,
         "files": stamps,
     }
@@ -197,11 +234,18 @@ def new_item(draft: Draft, findings: dict[str, Any], stamps: dict[str, Stamp]) -
     }
     geometry = shapely.geometry.mapping(shapely.orient_polygons(shape))
     item = pystac.Item(
-        draft.id, geometry, list(shape.bounds), draft.time, properties, stac_extensions=EXTENSIONS
+        draft.id,
+        geometry,
+        list(shape.bounds),
+        None if draft.start else draft.time,
+        properties,
+        start_datetime=draft.start,
+        end_datetime=draft.start and draft.time,
+        stac_extensions=EXTENSIONS,
     )
     for product, bands in draft.bands.items():
         raster = draft.rasters[product]
-        own_grid = refined(grid, draft.mosaic.scale if raster.fine else 1)
+        own_grid = refined(grid, draft.mosaic.zoom if raster.fine else 1)
         encoding = {
             "data_type": raster.dtype,
             "nodata": "nan" if math.isnan(raster.nodata) else raster.nodata,

@@ -63,8 +63,8 @@ class Slab:
     """One slab of a field: its layers, without data outside the outline."""
 
     def __init__(self, stitcher: Stitcher, grid: GeoBox, outline: shapely.Geometry) -> None:
-        self.stitcher, self.grid, self.scale = stitcher, grid, stitcher.scale
-        self.fine_grid = refined(grid, self.scale)
+        self.stitcher, self.grid, self.zoom = stitcher, grid, stitcher.zoom
+        self.fine_grid = refined(grid, self.zoom)
         shape = shapely.clip_by_rect(outline, *grid.pad(1).boundingbox)
         filled = shape.covers(grid.extent.geom)
         self.inside = np.full(self.fine_grid.shape.yx, filled)
@@ -81,7 +81,7 @@ class Slab:
         if (name, fine) not in self._layers:
             pixels = self.stitcher.read(name, self.fine_grid if name in FINE_LAYERS else self.grid)
             if fine and name not in FINE_LAYERS:
-                pixels = pixels.repeat(self.scale, 1).repeat(self.scale, 2)
+                pixels = pixels.repeat(self.zoom, 1).repeat(self.zoom, 2)
             self._layers[name, fine] = pixels * (self.inside if fine else self.cover > 0)
         return self._layers[name, fine]
 
@@ -94,8 +94,8 @@ class Slab:
     def cover(self) -> np.ndarray:
         """The share of each 10 m pixel that lies inside."""
         rows, columns = self.grid.shape.yx
-        cells = self.inside.view(np.uint8).reshape(rows, self.scale, -1).sum(1, dtype=np.uint8)
-        return np.asarray(cells.reshape(rows, columns, self.scale).sum(2) / self.scale**2)
+        cells = self.inside.view(np.uint8).reshape(rows, self.zoom, -1).sum(1, dtype=np.uint8)
+        return np.asarray(cells.reshape(rows, columns, self.zoom).sum(2) / self.zoom**2)
 
 
 def refined(grid: GeoBox, scale: int) -> GeoBox:
@@ -118,7 +118,7 @@ def write_rasters(
     written: dict[Path, list[tuple[Window, int]]] = {path: [] for path in paths.values()}
     with ExitStack() as stack:
         files = {
-            product: stack.enter_context(_created(path, rasters[product], grid, stitcher.scale))
+            product: stack.enter_context(_created(path, rasters[product], grid, stitcher.zoom))
             for product, path in paths.items()
         }
         for top in range(0, grid.height, SLAB):
@@ -134,7 +134,7 @@ def write_rasters(
                 for product, file in files.items():
                     raster = rasters[product]
                     pixels = raster.convert(slab.layer(raster.layer, raster.fine))
-                    zoom = stitcher.scale if raster.fine else 1
+                    zoom = stitcher.zoom if raster.fine else 1
                     place = Window(zoom * left, zoom * top, *pixels.shape[:0:-1])
                     file.write(pixels, window=place)
                     written[paths[product]].append((place, zlib.crc32(pixels.tobytes())))

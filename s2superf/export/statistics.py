@@ -5,16 +5,19 @@ from collections import defaultdict
 from typing import Any, Self
 
 import numpy as np
+import shapely
+from rasterio.features import shapes
 
 from s2superf.core.bands import SCALE
-from s2superf.core.counts import ERROR_GAIN, Origin
-from s2superf.core.ndvi import ndvi
+from s2superf.core.counts import ERROR_GAIN, Origin, from_counts
+from s2superf.core.ndvi import BAND_ERROR, ndvi, ndvi_deviation
 from s2superf.export.draft import Draft
 from s2superf.export.filled import FilledParts
 from s2superf.export.rasters import Slab
 
 STEP, REACH = 0.001, 8  # of asinh: even near 0, where most indices lie, and relative beyond
 QUANTILES = {"p02": 0.02, "p10": 0.1, "median": 0.5, "p90": 0.9, "p98": 0.98}
+DARKEST = 0.05  # red plus NIR
 OF_NDVI = ("mean", "std", "p10", "median", "p90")
 
 
@@ -42,7 +45,8 @@ class Spread:
 
 class Statistics:
     def __init__(self, draft: Draft) -> None:
-        self.filled = FilledParts(draft.time)
+        self.filled, self.lakes = FilledParts(draft.time), list[shapely.Geometry]()
+        self.uncertain = "uncertainty" in draft.rasters
         self.converters = {index.name: draft.rasters[index.name].convert for index in draft.indices}
         self.spreads = {name: Spread() for name in ("ndvi", *self.converters)}
         self.sums: dict[str, float] = defaultdict(float)
@@ -50,6 +54,7 @@ class Statistics:
     def __iadd__(self, other: Self) -> Self:
         """Take in those of another part."""
         self.filled += other.filled
+        self.lakes += other.lakes
         for name, spread in other.spreads.items():
             self.spreads[name].histogram = self.spreads[name].histogram + spread.histogram
             self.spreads[name].powers += spread.powers
@@ -59,6 +64,9 @@ class Statistics:
 
     def add(self, slab: Slab) -> None:
         self.filled.add(slab)
+        if (lakes := slab.layer("lakes", False)[0]).any():
+            outlines = shapes(lakes, lakes > 0, transform=slab.grid.transform)
+            self.lakes += [shapely.geometry.shape(outline) for outline, _ in outlines]
         cover, (origin, _, _, haze) = slab.cover, slab.layer("origin", False)
         clear = cover * (origin == Origin.OWN)
         # NDVI is not linear, so only means at one resolution compare with other Sentinel-2 series.
@@ -75,9 +83,17 @@ class Statistics:
             "mean": telling * ours,
             "original_mean": telling * original,
         }
+        red, nir = from_counts(slab.layer("observed", False)[[0, 3]])
+        veil = haze * SCALE
+        amounts["air"] = telling * ndvi_deviation(red, nir, BAND_ERROR, BAND_ERROR)
+        # A grey veil leaves the difference of the bands as it is, and adds to their sum.
+        amounts["dulled"] = telling * ours * 2 * veil / (red + nir - 2 * veil).clip(DARKEST)
+        if self.uncertain:
+            spreads = slab.layer("red_nir_uncertainty", False) * np.float32(SCALE)
+            amounts["pixel"] = telling * ndvi_deviation(red, nir, *spreads)
         for name, amount in amounts.items():
             self.sums[name] += float(np.nansum(amount))
-        own = (origin == Origin.OWN).repeat(slab.scale, 0).repeat(slab.scale, 1)
+        own = (origin == Origin.OWN).repeat(slab.zoom, 0).repeat(slab.zoom, 1)
         self.spreads["ndvi"].add(slab.ndvi[0][own])
         for name, convert in self.converters.items():
             self.spreads[name].add(convert(slab.layer("reflectance", True))[0][own])
@@ -92,6 +108,8 @@ class Statistics:
         sharp = indices.pop("ndvi")
         means = {name: ratio(name, "ndvi") for name in ("mean", "original_mean")}
         means |= {f"sharp_{name}": sharp[name] for name in OF_NDVI}
+        errors = {"air": ratio("air", "ndvi", 3), "haze": ratio("dulled", "ndvi", 3)}
+        errors["pixel"] = ratio("pixel", "ndvi", 3) if self.uncertain else None
         return {
             **{
                 f"{name}_share": ratio(name, "all") or 0.0
@@ -100,6 +118,7 @@ class Statistics:
             "error_at_10m": ratio("error", "clear", 5),
             "haze": ratio("haze", "clear", 3),
             "ndvi": None if None in means.values() else means,
+            "ndvi_error": None if None in means.values() else errors,
             "indices": indices,
             "filled": self.filled.sources(),
         }

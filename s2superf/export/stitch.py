@@ -6,12 +6,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import shapely
+from affine import Affine
 from odc.geo.crs import CRS
 from odc.geo.geobox import GeoBox
 from rasterio.warp import Resampling, reproject
 from scipy import ndimage
 
-from s2superf.core.grid import Box
+from s2superf.core.grid import PIXEL, Box
 from s2superf.core.products import OF_FIT
 from s2superf.export.losses import Curve
 from s2superf.store.work import Arrays
@@ -19,7 +20,9 @@ from s2superf.tiling.tiles import BLEND, Extent
 from s2superf.tiling.utm import ZONE_BLEND
 
 FINE_LAYERS = ("reflectance", "uncertainty")  # the others have 10 m pixels
+RESAMPLED = 4  # pixels that cubic resampling reaches
 LABEL_LAYERS = (
+    "lakes",
     "quality",
     "origin",
     "masks",
@@ -80,26 +83,41 @@ class Mosaic:
 
     tiles: list[SolvedTile]
     coverage: dict[int, shapely.Geometry]  # each zone that serves the field, and where it has data
-    scale: int
+    scale: int  # of the tiles
+    zoom: (
+        int  # of the result's sharp grid against its coarse one, which is `scale` but for `--like`
+    )
     times: list[str]  # of the field's overpasses, as text
 
     def near(self, grid: GeoBox) -> Self:
         """It keeps at least one tile, which tells how many bands each layer has."""
-        boxes = {epsg: _box_under(grid, epsg) for epsg in self.coverage}
+        boxes = {epsg: _box_under(grid, epsg).padded(RESAMPLED) for epsg in self.coverage}
         tiles = [tile for tile in self.tiles if not (tile.extent.kept & boxes[tile.epsg]).empty]
         return replace(self, tiles=tiles or self.tiles[:1])
 
 
-def _box_under(grid: GeoBox, epsg: int) -> Box:
-    if grid.crs == f"EPSG:{epsg}":
+def _is_native(grid: GeoBox, epsg: int, scale: int) -> bool:
+    """Whether its pixels are those of the tiles, and it ends on whole 10 m pixels."""
+    if grid.crs != f"EPSG:{epsg}":
+        return False
+    box, size = Box.around(tuple(grid.boundingbox)), PIXEL / scale
+    own = Affine(size, 0, PIXEL * box.left, 0, -size, -PIXEL * box.top)
+    return own.almost_equals(grid.transform) and grid.shape.yx == tuple(
+        scale * n for n in box.shape
+    )
+
+
+def _box_under(grid: GeoBox, epsg: int, scale: int = 1) -> Box:
+    """With room for resampling, where that is needed."""
+    if _is_native(grid, epsg, scale):
         return Box.around(tuple(grid.boundingbox))
-    return Box.around(tuple(grid.footprint(f"EPSG:{epsg}").boundingbox)).padded(4)
+    return Box.around(tuple(grid.footprint(f"EPSG:{epsg}").boundingbox)).padded(RESAMPLED)
 
 
 class Stitcher:
     def __init__(self, mosaic: Mosaic, load: Callable[[str], Arrays]) -> None:
         self.mosaic, self.load = mosaic, load
-        self.coverage, self.scale = mosaic.coverage, mosaic.scale
+        self.coverage, self.zoom = mosaic.coverage, mosaic.zoom
 
     def read(self, layer: str, grid: GeoBox) -> np.ndarray:
         """uint16 (band, row, column); `grid` has the layer's pixel size, in any CRS."""
@@ -130,8 +148,8 @@ class Stitcher:
 
     def _from_zone(self, layer: str, epsg: int, grid: GeoBox) -> np.ndarray:
         fine = layer in FINE_LAYERS
-        scale = self.scale if fine else 1
-        native, box = grid.crs == f"EPSG:{epsg}", _box_under(grid, epsg)
+        scale = self.mosaic.scale if fine else 1
+        native, box = _is_native(grid, epsg, scale), _box_under(grid, epsg, scale)
         near = [t for t in self.mosaic.tiles if t.epsg == epsg and not (t.extent.kept & box).empty]
         bands = len(self._layer((near or self.mosaic.tiles)[0], layer))
         tiles = ((tile.extent, self._layer(tile, layer)) for tile in near)

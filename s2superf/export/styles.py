@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from s2superf.core.products import Raster, index_style
+from s2superf.core.tone import Tone
 from s2superf.export.items import StoredItem
 
 FILLED, WEAK = "#ff00c8", "#ff2a00"  # no ground has these colours
@@ -34,14 +35,14 @@ TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}  # and in o
 
 
 def style_of(
-    raster: Raster, dates: list[dict[str, Any]], white: float, span: tuple[float, float] | None
+    raster: Raster, dates: list[dict[str, Any]], tone: Tone, span: tuple[float, float] | None
 ) -> dict[str, Any]:
-    """`dates` is the item's record of them, `white` the site's, and `span` an index's range."""
+    """`dates` is the item's record of them, `tone` the site's, and `span` an index's range."""
     if span:
         return index_style(*span)
     if raster.colour and raster.scale != 1:
-        return raster.style | {"limits": (0, white)}
-    shown = [date["shown"] for date in dates].index(True)
+        return raster.style | {"limits": tone.limits}
+    shown = max(range(len(dates)), key=lambda n: (dates[n]["shown"], dates[n]["clear_share"]))
     return raster.style | {"band": 1 + shown * len(raster.per_date)}
 
 

@@ -8,7 +8,6 @@ from rasterio.io import MemoryFile
 from s2superf.core.counts import day_number
 from s2superf.core.errors import UsageError
 from s2superf.export.items import StoredItem
-from s2superf.export.rasters import refined
 from s2superf.farm.rasters import stored_values
 from s2superf.store.files import Files
 
@@ -20,7 +19,7 @@ def change_between(
     files: Files, first: StoredItem, last: StoredItem, index: str
 ) -> tuple[bytes, dict[str, Any]]:
     """A COG without the parts that either date had filled, and its figures."""
-    earlier, grid = (refined(one.grid, one["settings"]["scale"]) for one in (first, last))
+    earlier, grid = first.fine_grid, last.fine_grid
     if earlier != grid:
         raise UsageError(
             f"{first.id} and {last.id} have different grids; make both with one command"

@@ -4,16 +4,18 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
+from s2superf.core.settings import Wanted
 from s2superf.core.sky import Sky, shows_ground
 
 FEW_DATES = 2  # so few hold no detail beyond deblurring
 USABLE = 0.1  # shares of a field that must be clear
 MOSTLY_CLEAR = 0.9
 CLEAR = 0.97
+
+Shown = int | None  # the position of the overpass that a result shows, or None for the composite
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,24 @@ def usable_days(times: Sequence[dt.datetime], coverage: Coverage) -> dict[dt.dat
     return {times[n].date(): int(n) for n in np.argsort(share, stable=True) if share[n] >= USABLE}
 
 
-def choose_shown(
-    times: Sequence[dt.datetime], coverage: Coverage, wanted: dt.date | Literal["all"] | None
-) -> list[int]:
-    """The overpasses to show, in time order and at most one a day. None, if none is usable."""
+def span_of(times: Sequence[dt.datetime], coverage: Coverage) -> tuple[dt.datetime, dt.datetime]:
+    """The first and the last overpass that sees the ground."""
+    usable = np.flatnonzero(coverage.clear_share >= USABLE)
+    return times[usable[0]], times[usable[-1]]
+
+
+def choose_shown(times: Sequence[dt.datetime], coverage: Coverage, wanted: Wanted) -> list[int]:
+    """The overpasses to show, in time order and at most one a day. None, if none is usable.
+
+    A composite is of them all. What needs a single date then takes the latest, as by default.
+    """
     share, usable = coverage.clear_share, usable_days(times, coverage)
-    if isinstance(wanted, dt.date):
-        nearest = sorted(usable, key=lambda day: (abs(day - wanted), -share[usable[day]]))
-        return [usable[day] for day in nearest[:1]]
+
+    def nearest(asked: dt.date) -> int:
+        return usable[min(usable, key=lambda day: (abs(day - asked), -share[usable[day]]))]
+
+    if usable and isinstance(wanted, dt.date | tuple):
+        return sorted(set(map(nearest, wanted if isinstance(wanted, tuple) else [wanted])))
     candidates = sorted(usable.values())
     # Where no date is clear, the clearest ones must do.
     bar = share.max() * (MOSTLY_CLEAR if wanted == "all" else CLEAR)

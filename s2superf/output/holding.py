@@ -8,12 +8,14 @@ from typing import Any
 from s2superf import __version__
 from s2superf.core.errors import DiskFullError, S2SuperFError, UsageError
 from s2superf.core.fingerprint import fingerprint
+from s2superf.export.changes import CHANGES, changes_among
 from s2superf.export.items import CATALOG_ID
 from s2superf.output.ledger import LEDGER, Keeper, Ledger
-from s2superf.output.overview import CATALOG, EVALUATION, REPORT, TABLE, overview_files
+from s2superf.output.overview import CATALOG, EVALUATION, TABLE, overview_files
 from s2superf.output.results import Results
 from s2superf.output.roster import Roster
 from s2superf.output.upgrades import read_item
+from s2superf.report.page import REPORT
 from s2superf.store.files import json_bytes, read_json
 from s2superf.store.opening import locked, open_store
 from s2superf.store.work import remove_abandoned
@@ -55,6 +57,11 @@ class Output(ExitStack):
             self._ledger = Ledger(self._keeper)
             self.roster, self._held = Roster(self.results), True
 
+    def hold_existing(self) -> None:
+        if not self.is_ours():
+            raise UsageError(f"{self.location} holds no results; name an earlier run's --output")
+        self.hold()
+
     def write(self, files: Mapping[str, bytes]) -> None:
         """Outside the results' folders."""
         self.lease.check()
@@ -62,7 +69,7 @@ class Output(ExitStack):
 
     def add_evaluations(self, found: list[dict[str, Any]]) -> None:
         """They replace the stored ones of the same fields."""
-        merged = {one["name"]: one for one in self._evaluations() + found}
+        merged = {one["name"]: one for one in self.evaluations() + found}
         record = {"format_version": FORMAT_VERSION, "fields": list(merged.values())}
         self.write({EVALUATION: json_bytes(record)})
 
@@ -70,10 +77,13 @@ class Output(ExitStack):
         """Unless it is intact, and shows today's items."""
         if not self._held:
             return
-        every, evaluations = self.results.every, self._evaluations()
-        source = fingerprint(__version__, [fingerprint(one.document) for one in every], evaluations)
+        every, evaluations = self.results.every, self.evaluations()
+        live = self.results.live
+        changes = changes_among(self.store.files(CHANGES), live)
+        shown = [fingerprint(one.document) for one in every], [one.stem for one in changes]
+        source = fingerprint(__version__, shown, evaluations)
         if (every or evaluations or self._ledger.overview) and not self._ledger.shows(source):
-            files, whole = overview_files(self.store, every, self.results.live, evaluations)
+            files, whole = overview_files(self.store, every, live, changes, evaluations)
             self.lease.check()
             self._ledger.write_overview(files, source if whole else None)
 
@@ -91,5 +101,5 @@ class Output(ExitStack):
             except DiskFullError:
                 Ledger(self._keeper).remove(SUMMARY)
 
-    def _evaluations(self) -> list[dict[str, Any]]:
+    def evaluations(self) -> list[dict[str, Any]]:
         return list(read_json(self.store, EVALUATION).get("fields", []))

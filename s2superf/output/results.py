@@ -12,6 +12,7 @@ from rasterio.io import MemoryFile
 
 from s2superf.aoi.naming import natural_order
 from s2superf.core.errors import some
+from s2superf.core.times import Period
 from s2superf.export.items import FORMAT_VERSION, StoredItem
 from s2superf.output.ledger import NOTHING, Keeper
 from s2superf.output.upgrades import read_item
@@ -21,6 +22,7 @@ from s2superf.store.lease import Lease
 log = logging.getLogger(__name__)
 
 COPIES = f"{HIDDEN}/items"  # from which a damaged item is restored
+COMPOSITE = "{}_composite_{:%Y%m%d}_{:%Y%m%d}"  # its id, from a name and two days
 LARGE = 1 << 24  # bytes, from which a file is not read only to learn that it is unchanged
 
 
@@ -29,6 +31,7 @@ class Results:
         self.store, self.lease, self.keeper = store, lease, keeper
         self.items: dict[str, StoredItem] = {}  # by id
         self.series: dict[str, dict[dt.date, StoredItem]] = defaultdict(dict)  # the last revisions
+        self.composites: dict[str, dict[Period, StoredItem]] = defaultdict(dict)  # likewise
         self._damage: dict[str, set[str]] = {}
         folders = store.folders()
         self._taken = {name.casefold() for name in folders}
@@ -54,16 +57,28 @@ class Results:
     @property
     def live(self) -> list[StoredItem]:
         """Without those that were revised or retired."""
-        last = (item for item in self.every if item is self.series[item["name"]][item.date])
+        last = (item for item in self.every if item is self._last(item["name"], _when(item)))
         return [item for item in last if not item["retired"]]
 
-    def free_id(self, name: str, day: dt.date) -> tuple[str, int]:
+    def of_field(self, name: str) -> list[StoredItem]:
+        """The last revision of each date and each composite."""
+        return [*self.series[name].values(), *self.composites[name].values()]
+
+    def free_id(self, name: str, when: dt.date | Period) -> tuple[str, int]:
         """And its revision. It names no folder yet, neither ours nor the user's."""
-        last = self.series[name].get(day)
-        base, revision = f"{name}_{day:%Y%m%d}", last["revision"] + 1 if last else 1
+        last = self._last(name, when)
+        base = (
+            f"{name}_{when:%Y%m%d}" if isinstance(when, dt.date) else COMPOSITE.format(name, *when)
+        )
+        revision = last["revision"] + 1 if last else 1
         while (found := f"{base}_r{revision}" if revision > 1 else base).casefold() in self._taken:
             revision += 1
         return found, revision
+
+    def _last(self, name: str, when: dt.date | Period) -> StoredItem | None:
+        if isinstance(when, dt.date):
+            return self.series[name].get(when)
+        return self.composites[name].get(when)
 
     def damage(self, item: StoredItem) -> set[str]:
         """Its files that are missing or changed. A style is the user's to change."""
@@ -147,9 +162,17 @@ class Results:
         self._add(item)
 
     def _add(self, item: StoredItem) -> None:
-        self.items[item.id], series = item, self.series[item["name"]]
-        if series.setdefault(item.date, item)["revision"] <= item["revision"]:
-            series[item.date] = item
+        self.items[item.id], last = item, self._last(item["name"], _when(item))
+        if last and last["revision"] > item["revision"]:
+            return
+        if item.span:
+            self.composites[item["name"]][item.span] = item
+        else:
+            self.series[item["name"]][item.date] = item
+
+
+def _when(item: StoredItem) -> dt.date | Period:
+    return item.span or item.date
 
 
 def _opens(store: Store, path: str) -> bool:

@@ -110,7 +110,9 @@ class Roster:
             self.store.write(f"{JOBS}/{one}", json_bytes(record))
 
     def _newest(self) -> dict[str, StoredItem]:
-        return {name: own[max(own)] for name, own in self.results.series.items() if own}
+        results = self.results
+        stored = {name: results.of_field(name) for name in [*results.series, *results.composites]}
+        return {name: max(own, key=lambda item: item.time) for name, own in stored.items() if own}
 
 
 def _as_stored(field: Field, name: str, newest: StoredItem | None) -> Field:

@@ -10,10 +10,11 @@ from typing import Any
 import shapely
 
 from s2superf.aoi.fields import Field
-from s2superf.core.counts import USUAL_WHITE
 from s2superf.core.errors import UsageError, redacted
 from s2superf.core.fingerprint import fingerprint
+from s2superf.core.grid import PIXEL
 from s2superf.core.settings import USUAL_MONTHS, Settings
+from s2superf.core.tone import USUAL_WHITE
 from s2superf.export.items import FORMAT_VERSION, OUTLINE, StoredItem, without_paths
 from s2superf.report.sheets import DETAILS
 from s2superf.store.files import HIDDEN, Store, read_json
@@ -21,9 +22,10 @@ from s2superf.store.files import HIDDEN, Store, read_json
 # What an item is taken to say where its format did not have the property yet.
 UNSTATED: dict[str, Any] = {
     **dict.fromkeys(("ndvi_share", "haze", "noise", "zones", "patches", "patches_ha")),
-    **dict.fromkeys(("decoder", "retired")),
+    **dict.fromkeys(("decoder", "retired", "crop", "ndvi_error", "surroundings", "spots")),
     **dict.fromkeys(("resampled", "deblurred_only", "has_map"), False),
     **{"filled": [], "marks": {}, "indices": {}, "white": USUAL_WHITE},
+    **{"air": [0, 0, 0], "attributes": {}},
 }
 # The settings that named an unfinished run up to release 0.2.0: always, and where they were set.
 ALWAYS = "start months date catalog collection cloud_mask l1c_catalog scale bands method steps"
@@ -56,7 +58,13 @@ def _upgraded(old: StoredItem, store: Store) -> StoredItem:
     """Its rasters state their own offset and nodata, and stay as they are."""
     stated = {key.removeprefix("s2superf:"): v for key, v in old.document["properties"].items()}
     unstated = UNSTATED | {"filled_share": round(old["data_share"] - old["clear_share"], 4)}
+    unstated |= {"zoom": old["settings"]["scale"], "pixel_m": PIXEL / old["settings"]["scale"]}
     old = old.with_properties(**{key: v for key, v in unstated.items() if key not in stated})
+    return old if "inputs" in stated else _with_records(old, store)
+
+
+def _with_records(old: StoredItem, store: Store) -> StoredItem:
+    """Of its inputs and its files, which formats before 5 did not keep."""
     identities, by_day = (
         {one.partition("@")[0]: one for one in old["scenes_found"]},
         defaultdict(list),

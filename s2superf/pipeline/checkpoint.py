@@ -28,7 +28,7 @@ class Checkpoint:
         self.folder = f"{HIDDEN}/{fingerprint(settings.title)}"
         self._released = released_run_folder(area.fields, settings)
         outlines = [(field.label, field.outline_id) for field in area.fields]
-        self._command = fingerprint(recorded_settings(settings), settings.end, outlines)
+        self._command = fingerprint(recorded_settings(settings, area.like), settings.end, outlines)
         for folder in (self._released, self.folder):
             record = read_json(store, f"{folder}/run.json")
             ours = record and record.get("command", self._command) == self._command

@@ -12,7 +12,7 @@ from functools import partial
 
 from s2superf.core.settings import RasterSettings, Settings
 from s2superf.engine.base import Stage
-from s2superf.masking.dates import choose_shown
+from s2superf.masking.dates import Shown, choose_shown
 from s2superf.pipeline.calibrate import Calibrations, start_calibration
 from s2superf.pipeline.session import MOST_TILES, Session
 from s2superf.pipeline.solve import start_solving
@@ -77,8 +77,10 @@ class HeadStart:
                     self._feed,
                 )
 
-    def _guess(self, survey: Survey, tile: Tile) -> set[int]:
+    def _guess(self, survey: Survey, tile: Tile) -> set[Shown]:
         times = self.session.plan.times
+        if self.settings.date == "composite":
+            return {None} if survey.fields.keys() & set(tile.fields) else set()
         return {
             overpass
             for index in survey.fields.keys() & set(tile.fields)

@@ -1,6 +1,7 @@
 """Solve bursts into the layers of their tiles. Only workers need to import this, and torch."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,8 +13,10 @@ from s2superf.core.products import DEVIATION_STEP, GAIN_STEP, SHIFT_STEP
 from s2superf.core.settings import RasterSettings
 from s2superf.core.sky import Sky
 from s2superf.masking.cells import grown
-from s2superf.masking.dates import by_nearness, days_of
+from s2superf.masking.dates import Shown, by_nearness, days_of
+from s2superf.masking.spectra import NIR, RED
 from s2superf.masking.stack import Burst
+from s2superf.masking.water import lakes
 from s2superf.solve.align import affine_basis, displacement
 from s2superf.solve.calibration import Calibration
 from s2superf.solve.fast import FastOptions
@@ -24,6 +27,15 @@ from s2superf.solve.sensor import PooledPixels, Sensor, Sentinel2
 
 WORTH_FITTING = 0.04  # the share of a tile's ground that a date must show
 BRIDGED = 4  # pixels from seen ground, within which a spot that is bad on every date is filled
+
+
+class Own(NamedTuple):
+    """What a result shows, as the sensor gave it. All are on the burst's grid."""
+
+    frame: np.ndarray  # (band, row, column)
+    clear: np.ndarray
+    haze: np.ndarray
+    shift: np.ndarray  # as `_shifts` gives one date's
 
 
 def lasting_ground(burst: Burst) -> np.ndarray:
@@ -77,20 +89,24 @@ def recipe_for(settings: RasterSettings, calibration: Calibration, advance: Adva
 def solve_layers(
     bursts: Sequence[Burst],
     kept: Sequence[Box],
-    shown: Sequence[Sequence[int]],
+    shown: Sequence[Sequence[Shown]],
     settings: RasterSettings,
     calibration: Calibration,
     device: str,
     advance: Advance = lambda share: None,
-) -> Iterator[tuple[int, int, dict[str, np.ndarray]]]:
+) -> Iterator[tuple[int, Shown, dict[str, np.ndarray]]]:
     """(position in the batch, date, layers over `kept`) for each tile's `shown` dates."""
     lasting = [lasting_ground(burst) for burst in bursts]
     fitted = np.any([pixels.any((1, 2)) for pixels in lasting], axis=0)
-    dates = sorted({*np.flatnonzero(fitted).tolist(), *(date for tile in shown for date in tile)})
+    named = [date for tile in shown for date in tile if date is not None]
+    # A tile that no date shows still needs one to go through the solver.
+    dates = sorted({*np.flatnonzero(fitted).tolist(), *named}) or [0]
     times = [bursts[0].dates[date] for date in dates]
     tiles = [as_frames(*tile, dates, device) for tile in zip(bursts, lasting, strict=True)]
     recipe = recipe_for(settings, calibration, advance)
-    fits = fit_tiles(tiles, recipe, dates.index(shown[0][-1]))
+    base = shown[0][-1]
+    clearest = int(lasting[0][dates].sum((1, 2)).argmax())
+    fits = fit_tiles(tiles, recipe, clearest if base is None else dates.index(base))
 
     for position, (burst, fit) in enumerate(zip(bursts, fits, strict=True)):
         coarse = None
@@ -98,19 +114,35 @@ def solve_layers(
             coarse = torch.from_numpy(burst.frames[dates, len(FINE) :]).to(device)
         renderer = Renderer(as_frames(burst, burst.ground, dates, device), fit, recipe, coarse)
         shifts, small = _shifts(fit, burst.grid), kept[position].within(burst.grid)
-        of_fit = {}
+        shared = {"lakes": lakes(burst.frames, burst.ground)[None, *small].astype(np.uint16)}
+        if settings.write_masks:
+            shared["masks"] = burst.sky[:, *small]
         if settings.write_fit:
             maps = fitted_maps(renderer, dates, burst)
-            of_fit = {name: one[:, *small] for name, one in maps.items()}
-            of_fit["losses"] = fit.losses.cpu().numpy()
+            shared |= {name: one[:, *small] for name, one in maps.items()}
+            shared["losses"] = fit.losses.cpu().numpy()
         unaligned = [not lasting[position][date].any() for date in dates]
         for date in shown[position]:
-            own, *others = by_nearness(times, dates.index(date))
-            preference = [own, *sorted(others, key=unaligned.__getitem__)]
-            image = renderer.image(torch.tensor(preference, device=device))
-            layers = _layers(burst, image, dates, date, kept[position], settings)
-            layers["shift"] = shifts[dates.index(date)][:, *small]
-            yield position, date, layers | of_fit
+            if date is None:
+                image, own = _composite(renderer, burst, dates)
+            else:
+                first, *others = by_nearness(times, dates.index(date))
+                preference = [first, *sorted(others, key=unaligned.__getitem__)]
+                image = renderer.image(torch.tensor(preference, device=device))
+                own = Own(burst.frames[date], burst.ground[date], burst.haze[date], shifts[first])
+            layers = _layers(burst, image, dates, own, kept[position], settings)
+            yield position, date, layers | shared
+
+
+def _composite(renderer: Renderer, burst: Burst, dates: list[int]) -> tuple[Image, Own]:
+    """Its original is the same mixture of the dates' own 10 m pixels."""
+    image, shares = renderer.composite()
+    frames, seen = burst.frames[dates], burst.ground[dates]
+    weights = shares.cpu().numpy() * (seen[:, None] & np.isfinite(frames))
+    with np.errstate(invalid="ignore"):  # NaN is right where nothing has weight
+        mixed = (weights * np.nan_to_num(frames)).sum(0) / weights.sum(0)
+    nothing = np.zeros((2, *burst.grid.shape))
+    return image, Own(mixed, seen.max(0), nothing[0], to_signed(nothing))
 
 
 def _shifts(fit: Fit, grid: Box) -> np.ndarray:
@@ -138,38 +170,37 @@ def fitted_maps(renderer: Renderer, dates: list[int], burst: Burst) -> dict[str,
 
 
 def _layers(
-    burst: Burst, image: Image, dates: list[int], date: int, kept: Box, settings: RasterSettings
+    burst: Burst, image: Image, dates: list[int], own: Own, kept: Box, settings: RasterSettings
 ) -> dict[str, np.ndarray]:
     """Whole numbers (band, row, column), with 0 for no data. `dates` are the ones solved."""
     small, large = (kept.within(burst.grid, scale) for scale in (1, settings.scale))
-    ground = burst.ground
-    own, ground = ground[date], ground[dates]
+    ground = burst.ground[dates]
     seen = ground.max(0)
     bridged = (burst.sky == Sky.BAD_PIXEL).any(0) & grown(seen, BRIDGED)
     fill = settings.cloudy_parts == "fill"
     origin = np.select(
-        [own, seen & fill, bridged & fill],
+        [own.clear, seen & fill, bridged & fill],
         [Origin.OWN, Origin.OTHER_OVERPASS, Origin.SURROUNDINGS],
     )[small]
     observed = (origin == Origin.OWN) | (origin == Origin.OTHER_OVERPASS)
     stamps = [(day_number(time.date()), minute_number(time)) for time in burst.dates]
     day, minute = np.array(stamps)[dates].T[:, image.source[small].cpu().numpy()] * observed
-    haze = np.rint(burst.haze[date][small].astype(np.float32).clip(0) / SCALE)
+    haze = np.rint(own.haze[small].astype(np.float32).clip(0) / SCALE)
     valid = np.where(origin > 0, 1, np.nan).astype(np.float32)
     valid_large = valid.repeat(settings.scale, 0).repeat(settings.scale, 1)
     layers = {
         "reflectance": to_counts(image.reflectance[:, *large].cpu().numpy() * valid_large),
-        "original": to_counts(burst.frames[date, :, *small]),
+        "original": to_counts(own.frame[:, *small]),
         "observed": to_counts(image.observed[:, *small].cpu().numpy() * valid),
         "quality": np.array([ground.sum(0)[small] * observed, day], np.uint16),
         "origin": np.array([origin, day, minute, haze], np.uint16),
         "error": to_counts(image.error[None, *small].cpu().numpy() * valid * ERROR_GAIN, offset=0),
+        "shift": own.shift[:, *small],
     }
     if image.deviation is not None:
         spread = image.deviation[:, *large].cpu().numpy() * valid_large
         layers["uncertainty"] = to_counts(spread, offset=0)
         middles = slice(settings.scale // 2, None, settings.scale)
-        layers["red_uncertainty"] = layers["uncertainty"][:1, middles, middles]  # for the map
-    if settings.write_masks:
-        layers["masks"] = burst.sky[:, *small]
+        # For the map and the statistics, which thus need not load the large layer.
+        layers["red_nir_uncertainty"] = layers["uncertainty"][[RED, NIR], middles, middles]
     return layers

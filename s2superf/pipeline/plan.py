@@ -14,6 +14,7 @@ from s2superf.core.gdal import use_working_proj_data
 from s2superf.core.geometry import LONLAT, area_km2, parse_crs, projected
 from s2superf.core.settings import AreaSettings, Settings, SourceSettings
 from s2superf.core.times import Moment, Period
+from s2superf.export.grids import Like
 from s2superf.sources.encodings import with_item_offsets
 from s2superf.sources.files.source import FileSource
 from s2superf.sources.scenes import Scene, Source, group_overpasses
@@ -33,6 +34,7 @@ class Area:
     unusable: list[Unusable]
     source: Source
     period: Period
+    like: Like | None = None
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,15 @@ class Job:
 def load_area(settings: Settings) -> Area:
     """And the period. Scenes that the user holds stand in for either, where it is not given."""
     use_working_proj_data()
-    request, source = settings.only(AreaSettings), _source(settings)
-    if settings.has_area:
+    request = settings.only(AreaSettings)
+    like = Like.read(settings.like) if settings.like else None
+    if like and not request.has_area:
+        request = request.model_copy(update={"aoi": like.footprint, "aoi_crs": None})
+    source = _source(settings, request.has_area)
+    if request.has_area:
         fields, unusable = load_fields(request)
     held = source.contents() if settings.catalog_path else None
-    if not settings.has_area:
+    if not request.has_area:
         if not held:
             raise UsageError("give the area with either --aoi or --bbox")
         outlines = {(scene.epsg, scene.footprint) for scene in held}
@@ -86,19 +92,21 @@ def load_area(settings: Settings) -> Area:
     log.info(
         f"Area: {area:,.2f} km²{count}, around longitude {centre.x:.4f}, latitude {centre.y:.4f}"
     )
-    log.info(f"Pixel size: {10 / settings.scale:.3g} m (scale {settings.scale})")
-    return Area(
-        fields, unusable, source, settings.checked_period([s.time.date() for s in held or ()])
-    )
+    if like:
+        log.info(f"Pixel size: {like.metres:g} m, on the grid of --like")
+    else:
+        log.info(f"Pixel size: {10 / settings.scale:.3g} m (scale {settings.scale})")
+    period = settings.checked_period([scene.time.date() for scene in held or ()])
+    return Area(fields, unusable, source, period, like)
 
 
-def _source(settings: Settings) -> Source:
+def _source(settings: Settings, has_area: bool) -> Source:
     path = settings.catalog_path
     if path and not (
         path.suffix.lower() in (".json", ".geojson") or (path / "catalog.json").is_file()
     ):
         return FileSource(settings.only(SourceSettings))
-    return StacSource(settings.only(SourceSettings), settings.has_area)
+    return StacSource(settings.only(SourceSettings), has_area)
 
 
 def plan_job(area: Area, settings: Settings, only: Collection[str] = ()) -> Job:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from s2superf.core.sky import Sky
-from s2superf.masking.dates import FEW_DATES, USABLE, usable_days
+from s2superf.masking.dates import FEW_DATES, USABLE, Shown, usable_days
 from s2superf.pipeline.calibrate import Calibrations
 from s2superf.pipeline.survey import FieldSurvey
 from s2superf.solve.decoder.weights import weights_name
@@ -19,7 +19,12 @@ REASONS = {
 
 
 def provenance(
-    plan: Plan, field: int, shown: int, survey: FieldSurvey, calibrations: Calibrations, method: str
+    plan: Plan,
+    field: int,
+    shown: Shown,
+    survey: FieldSurvey,
+    calibrations: Calibrations,
+    method: str,
 ) -> dict[str, Any]:
     dates = [_date(plan, field, overpass, shown, survey) for overpass in plan.scenes_of[field]]
     sites, shares = [tile.site for tile in plan.tiles_of[field]], survey.coverage.clear_share
@@ -30,15 +35,15 @@ def provenance(
         for site in set(sites)
     }
     return {
-        "credit": _credit(plan, field, shown),
-        "level": plan.overpasses[shown].scenes[0].level,
+        "credit": _credit(plan, field),
+        "level": plan.overpasses[survey.shown[-1] if shown is None else shown].scenes[0].level,
         "resampled": plan.resampled,
         "deblurred_only": plan.resampled
         or len(usable_days(plan.times, survey.coverage)) <= FEW_DATES,
         "dates": dates,
         "scenes": [name for date in dates if date["clear_share"] for name in date["scenes"]],
         "unreadable_scenes": sorted(survey.unreadable),
-        "series": [str(plan.overpasses[index].date) for index in survey.shown],
+        "series": [str(plan.overpasses[index].date) for index in survey.shown if shown is not None],
         "lattice_share": round(float(np.mean([lattices[site] for site in sites])), 2)
         * (method != "paper"),
         "noise": np.mean([calibrations[site].noise for site in sites], 0).round(4).tolist(),
@@ -46,7 +51,7 @@ def provenance(
     }
 
 
-def _date(plan: Plan, field: int, index: int, shown: int, survey: FieldSurvey) -> dict[str, Any]:
+def _date(plan: Plan, field: int, index: int, shown: Shown, survey: FieldSurvey) -> dict[str, Any]:
     scenes, coverage = list(map(plan.as_read, plan.scenes_of[field][index])), survey.coverage
     share = float(coverage.clear_share[index])
     if share >= USABLE:
@@ -64,13 +69,13 @@ def _date(plan: Plan, field: int, index: int, shown: int, survey: FieldSurvey) -
         "offset_from_pixels": any(scene.offset_from_pixels for scene in scenes),
         "clear_share": round(share, 3),
         "used": share >= USABLE,
-        "shown": index == shown,
+        "shown": share >= USABLE if shown is None else index == shown,
         "reason": reason,
     }
 
 
-def _credit(plan: Plan, field: int, shown: int) -> str:
-    if any(scene.simulated for scene in plan.overpasses[shown].scenes):
+def _credit(plan: Plan, field: int) -> str:
+    if any(scene.simulated for own in plan.scenes_of[field].values() for scene in own):
         return "Simulated data, not Sentinel-2 imagery."
     years = [str(plan.overpasses[index].time.year) for index in plan.scenes_of[field]]
     span = "-".join(dict.fromkeys([years[0], years[-1]]))

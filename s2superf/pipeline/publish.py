@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from operator import iadd
 from typing import NamedTuple
@@ -17,9 +18,12 @@ from s2superf.core.fingerprint import fingerprint
 from s2superf.core.formulas import Index
 from s2superf.core.products import OF_FIT, RASTERS, index_raster
 from s2superf.core.settings import RasterSettings, ZoneSettings
+from s2superf.core.tone import Tone
 from s2superf.engine.base import Stage
-from s2superf.export.draft import Draft, output_grid, parts_of
+from s2superf.export.draft import Draft, parts_of
+from s2superf.export.grids import Like, placing_of
 from s2superf.export.items import StoredItem
+from s2superf.masking.dates import span_of
 from s2superf.output.results import Results
 from s2superf.pipeline.calibrate import Calibrations
 from s2superf.pipeline.history import Target
@@ -43,11 +47,17 @@ class Publishing(NamedTuple):
     stretch: Stretch
     settings: RasterSettings
     zoning: ZoneSettings
+    like: Like | None
 
     def draft(self, index: int, target: Target) -> Draft:
         plan, settings, survey = self.solved.plan, self.settings, self.survey.fields[index]
-        mosaic = self.solved.mosaic(index, target.overpass)
-        grid, outline = output_grid(plan.fields[index], next(iter(mosaic.coverage)), settings.crs)
+        mosaic, shape = self.solved.mosaic(index, target.shown), plan.fields[index].shape
+        epsg, tone = next(iter(mosaic.coverage)), self.stretch.tone
+        grid, zoom, metres, outline = (
+            self.like.under(shape)
+            if self.like
+            else placing_of(shape, epsg, settings.crs, settings.scale)
+        )
         indices, rasters = list(map(Index.parse, settings.indices)), {}
         for name in (
             *settings.products,
@@ -55,21 +65,29 @@ class Publishing(NamedTuple):
             *OF_FIT * settings.write_fit,
         ):
             rasters[name] = RASTERS[name].named(mosaic.times, settings.bands)
-        made = provenance(plan, index, target.overpass, survey, self.calibrations, settings.method)
+        if "true-colour" in rasters:  # its white is the same everywhere
+            rasters["true-colour"] = replace(
+                rasters["true-colour"], convert=Tone(air=tone.air).colours
+            )
+        first, last = span_of(plan.times, survey.coverage)
+        made = provenance(plan, index, target.shown, survey, self.calibrations, settings.method)
         return Draft(
             id=target.id,
             field=plan.fields[index],
-            time=plan.times[target.overpass],
+            time=last if target.shown is None else plan.times[target.shown],
+            start=first if target.shown is None else None,
             grid=grid,
+            metres=metres,
             outline=outline,
             parts=parts_of(grid, outline),
             rasters=rasters | {one.name: index_raster(one, settings.bands) for one in indices},
             indices=indices,
             ranges=self.stretch.ranges,
-            white=self.stretch.white,
+            tone=tone,
             provenance=made | target.properties,
-            mosaic=mosaic,
+            mosaic=replace(mosaic, zoom=zoom),
             thumbnails=(self.survey.names.thumbnails(survey.pictured), str(index)),
+            surroundings=self.survey.surroundings(index, epsg),
             zoning=self.zoning,
         )
 
@@ -99,7 +117,7 @@ class Publication:
         def place(pair: tuple[int, Target]) -> tuple[object, ...]:
             """Neighbours in turn, while the tiles that they share are still in memory."""
             first = tiles[pair[0]][0]
-            return first.neighbours, pair[1].overpass, first.extent
+            return first.neighbours, pair[1].shown or 0, first.extent
 
         for index, target in sorted(targets, key=place):
             try:

@@ -13,6 +13,7 @@ from s2superf.core.settings import (
     Settings,
     ZoneSettings,
 )
+from s2superf.export.grids import Like
 from s2superf.export.items import StoredItem, without_paths
 from s2superf.output.upgrades import declared
 from s2superf.pipeline.plan import Job
@@ -25,9 +26,10 @@ DEFAULTS = Settings.model_construct().model_dump(mode="json", include=RECORDED)
 Inputs = dict[str, str]  # by day, a fingerprint of a field's scenes and of the user's marks
 
 
-def recorded_settings(settings: Settings) -> dict[str, Any]:
+def recorded_settings(settings: Settings, like: Like | None) -> dict[str, Any]:
     """As an item shows them."""
-    return without_paths(settings.model_dump(mode="json", include=RECORDED))
+    values = without_paths(settings.model_dump(mode="json", include=RECORDED))
+    return values | {"like": like and str(like)}
 
 
 def deciding(recorded: dict[str, Any]) -> dict[str, Any]:
@@ -38,7 +40,8 @@ def deciding(recorded: dict[str, Any]) -> dict[str, Any]:
 
 class Request:
     def __init__(self, job: Job, settings: Settings, resumed: bool) -> None:
-        self.job, self.settings, self.recorded = job, settings, recorded_settings(settings)
+        self.job, self.settings = job, settings
+        self.recorded = recorded_settings(settings, job.area.like)
         start, end = job.area.period
         # The days of which it knows every scene. Without an end, none can lie ahead.
         self.first, self.last = str(start), str(end if settings.end or resumed else dt.date.max)
@@ -59,7 +62,7 @@ class Request:
             self._inputs[id(scenes)] = found
         return self._inputs[id(scenes)]
 
-    def differences(self, item: StoredItem, names: Iterable[str] = DECISIVE) -> list[str]:
+    def differences(self, item: StoredItem, names: Iterable[str]) -> list[str]:
         """In words, each of these settings that the item was made with another value of."""
         then, now = _completed(item["settings"]), _completed(self.recorded)
         return [

@@ -78,7 +78,8 @@ def open_session(
     tiles = plan.tiles_for(fields)
     size = sum(len(tile.supply.overpasses) * tile.extent.window.area for tile in tiles)
     size += RESULT_SIZE * sum(
-        len(plan.scenes_of[n]) if settings.date == "all" else 1 for n in fields
+        len(plan.scenes_of[n]) if settings.date == "all" else len(settings.days) or 1
+        for n in fields
     )
     # A descent is many small steps, between which threads would wait for Python's lock.
     small = size <= SMALL_JOB and (settings.method == "fast" or len(tiles) <= FEW_TILES)

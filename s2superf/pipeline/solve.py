@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +17,7 @@ from s2superf.core.settings import RasterSettings
 from s2superf.core.times import as_texts
 from s2superf.engine.base import Stage
 from s2superf.export.stitch import Mosaic, SolvedTile, layer_file
+from s2superf.masking.dates import Shown
 from s2superf.masking.stack import Burst
 from s2superf.pipeline.calibrate import Calibrations
 from s2superf.pipeline.read import BurstNames
@@ -35,6 +36,7 @@ class TileToSolve(NamedTuple):
     burst: str
     extent: Extent  # narrowed to its fields
     shown: list[tuple[dt.datetime, int]]  # with their orbits; the fit takes in every one
+    composite: bool
 
 
 class Solving(NamedTuple):
@@ -44,8 +46,8 @@ class Solving(NamedTuple):
     calibration: Calibration
     weights: str
 
-    def stem(self, tile: TileToSolve, time: dt.datetime) -> str:
-        """Of the tile's layers on one date, in the work folder."""
+    def stem(self, tile: TileToSolve, time: dt.datetime | None) -> str:
+        """Of the tile's layers on one date, or those of its composite, in the work folder."""
         return fingerprint(self, tile, time)
 
 
@@ -62,14 +64,15 @@ class Solved:
     plan: Plan
     scale: int
     stage: Stage
-    layers: dict[Tile, dict[int, SolvedTile]]  # by overpass
+    layers: dict[Tile, dict[Shown, SolvedTile]]
     solved: int  # tiles; the others were left by an earlier attempt
 
-    def mosaic(self, field: int, overpass: int) -> Mosaic:
+    def mosaic(self, field: int, shown: Shown) -> Mosaic:
         plan = self.plan
         return Mosaic(
-            [self.layers[tile][overpass] for tile in plan.tiles_of[field]],
+            [self.layers[tile][shown] for tile in plan.tiles_of[field]],
             {epsg: plan.zones.coverage[epsg] for epsg in plan.parts[field]},
+            self.scale,
             self.scale,
             as_texts(plan.times[index] for index in plan.scenes_of[field]),
         )
@@ -78,11 +81,11 @@ class Solved:
 def solve_results(
     session: Session,
     names: BurstNames,
-    wanted: Iterable[tuple[int, int]],
+    wanted: Iterable[tuple[int, Shown]],
     settings: RasterSettings,
     calibrations: Calibrations,
 ) -> Solved:
-    """Starts on them. `wanted` has pairs of a field and an overpass."""
+    """Starts on them. `wanted` has pairs of a field and what it shows."""
     plan, overpasses = session.plan, defaultdict(set)
     for field, overpass in wanted:
         for tile in plan.tiles_of[field]:
@@ -95,7 +98,7 @@ def start_solving(
     session: Session,
     stage: Stage,
     names: BurstNames,
-    shown: dict[Tile, set[int]],
+    shown: Mapping[Tile, Collection[Shown]],
     settings: RasterSettings,
     calibrations: Calibrations,
     then: Callable[[], None] = lambda: None,
@@ -105,10 +108,12 @@ def start_solving(
     solving = {site: Solving(settings, own, weights_name()) for site, own in calibrations.items()}
     layers, files, missing = {}, {}, {}
     for tile, overpasses in shown.items():
-        times = [(plan.times[n], plan.overpasses[n].orbit) for n in sorted(overpasses)]
-        own = TileToSolve(names.burst(tile), plan.needed(tile, settings.method), times)
+        dated = sorted(n for n in overpasses if n is not None)
+        times = [(plan.times[n], plan.overpasses[n].orbit) for n in dated]
+        extent, stem = plan.needed(tile, settings.method), solving[tile.site].stem
+        own = TileToSolve(names.burst(tile), extent, times, None in overpasses)
         layers[tile] = {
-            n: SolvedTile(tile.epsg, own.extent, solving[tile.site].stem(own, plan.times[n]))
+            n: SolvedTile(tile.epsg, extent, stem(own, None if n is None else plan.times[n]))
             for n in overpasses
         }
         files[tile] = {
@@ -152,11 +157,15 @@ def solve_tiles(order: SolveOrder, work: Work) -> None:
                 loading = disk.submit(lambda: next(groups, None))
                 tiles, bursts = zip(*batch, strict=True)
                 times, kept = bursts[0].dates, [tile.extent.kept for tile in tiles]
-                shown = [[times.index(time) for time, _ in tile.shown] for tile in tiles]
+                shown = [
+                    [*(times.index(time) for time, _ in tile.shown), *[None] * tile.composite]
+                    for tile in tiles
+                ]
                 for position, date, layers in solve_layers(
                     bursts, kept, shown, settings, calibration, order.device, advance
                 ):
-                    stem = order.solving.stem(tiles[position], times[date])
+                    time = None if date is None else times[date]
+                    stem = order.solving.stem(tiles[position], time)
                     layers["times"] = np.array(as_texts(times))
                     saving.append(disk.submit(_save_layers, work, stem, layers))
                     if len(saving) > MOST_UNSAVED:

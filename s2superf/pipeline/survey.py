@@ -15,13 +15,14 @@ import shapely
 from rasterio.features import rasterize
 
 from s2superf.aoi.marks import painted
-from s2superf.core.counts import to_counts, true_colour
+from s2superf.core.counts import to_counts
 from s2superf.core.errors import NoImageryError
 from s2superf.core.grid import Box
-from s2superf.core.settings import Settings
+from s2superf.core.settings import DateSettings, Settings
 from s2superf.core.sky import Sky
 from s2superf.core.times import as_texts, listed
 from s2superf.engine.base import Stage
+from s2superf.export.draft import Surroundings
 from s2superf.masking.dates import FEW_DATES, Coverage, choose_shown, usable_days
 from s2superf.masking.levels import levels_of, true_offsets
 from s2superf.masking.spectra import LAND, NIR
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 THUMBNAIL, THUMBNAIL_MARGIN = 64, 8  # pixels a side at most, and around a field
 SAMPLES, SAMPLE_STEP = 200, 5  # pixels of one tile, and between them
 SAMPLED_TILES = 500
+BACKDROP_DATES = 4
+SURROUNDINGS, LARGEST_SURROUNDED = 60, 500  # pixels around a field, and along its longer side
 VOTES = 1 / 3  # of the tiles with data, to overrule an offset; under cloud the others cannot tell
 
 
@@ -89,6 +92,16 @@ class Survey:
         tiles = tiles[:: len(tiles) // SAMPLED_TILES + 1]
         return np.concatenate([tile.samples for tile in tiles], 1).astype(np.float32)
 
+    def surroundings(self, field: int, epsg: int) -> Surroundings | None:
+        """As far as its own tiles reach. A large area needs none."""
+        plan = self.names.plan
+        box = Box.around(plan.parts[field][epsg].bounds)
+        if max(box.shape) > LARGEST_SURROUNDED:
+            return None
+        tiles = [tile for tile in plan.tiles_of[field] if tile.epsg == epsg]
+        box = box.padded(SURROUNDINGS) & reduce(or_, (tile.extent.window for tile in tiles))
+        return Surroundings(epsg, box, list(map(self.names.thumbnails, tiles)))
+
 
 Listener = Callable[[Survey, list[Tile]], None]  # hears of the tiles of each task
 
@@ -121,7 +134,7 @@ def survey_fields(
             problem = f"none of the {found} dates found shows the ground"
             job.failures[index] = NoImageryError(f"{problem}; {remedy}")
     if clear := [own for own in survey.fields.values() if own.shown]:
-        _describe(clear, times, settings.date, remedy)
+        _describe(clear, times, settings, remedy)
     return survey
 
 
@@ -203,7 +216,8 @@ def survey_tiles(order: SurveyOrder, work: Work) -> list[TileSurvey]:
     surveys = []
     for tile in order.tiles:
         burst, coverages = _burst(tile, order.reading, work), {}
-        pictures = {"times": np.array(as_texts(burst.dates))}
+        pictures = {"times": np.array(as_texts(burst.dates)), "box": np.array(burst.grid)}
+        pictures["backdrop"] = _backdrop(burst)
         for index, shape in tile.shapes.items():
             if shape and not (box := Box.around(shape.bounds) & tile.extent.core).empty:
                 transform = box.geobox(order.epsg).transform
@@ -237,11 +251,19 @@ def _burst(tile: TileToMask, reading: Reading, work: Work) -> Burst:
 
 
 def _thumbnails(burst: Burst, box: Box) -> np.ndarray:
-    """uint8 (date, 3, row, column)."""
+    """Counts (date, 3, row, column)."""
     view = box.padded(THUMBNAIL_MARGIN) & burst.grid
     step = -(-max(view.shape) // THUMBNAIL)
-    rgb = burst.frames[:, :3, *view.within(burst.grid)][..., ::step, ::step]
-    return true_colour(to_counts(rgb).swapaxes(0, 1)).swapaxes(0, 1)
+    return to_counts(burst.frames[:, :3, *view.within(burst.grid)][..., ::step, ::step])
+
+
+def _backdrop(burst: Burst) -> np.ndarray:
+    """Counts (3, row, column): the mean of the clearest dates."""
+    ground = burst.ground
+    dates = np.argsort(ground.sum((1, 2)))[-BACKDROP_DATES:]
+    clear = ground[dates, None]
+    with np.errstate(invalid="ignore"):  # NaN is right where none is clear
+        return to_counts(np.where(clear, burst.frames[dates, :3], 0).sum(0) / clear.sum(0))
 
 
 def _samples(burst: Burst) -> np.ndarray:
@@ -269,7 +291,7 @@ def _contradicted_offsets(plan: Plan, survey: Survey) -> dict[str, float]:
 
 
 def _describe(
-    fields: list[FieldSurvey], times: list[dt.datetime], asked: object, remedy: str
+    fields: list[FieldSurvey], times: list[dt.datetime], asked: DateSettings, remedy: str
 ) -> None:
     usable = [usable_days(times, own.coverage) for own in fields]
     used, shown = set().union(*usable), {times[n].date() for own in fields for n in own.shown}
@@ -280,9 +302,15 @@ def _describe(
             f"{which} only deblurred: one or two clear dates hold no detail finer than 10 m, "
             f"and thin cloud is harder to find; {remedy}"
         )
-    if isinstance(asked, dt.date) and (others := shown - {asked}):
-        where = "" if asked not in shown else " in some fields"
+    if missed := {day for day in asked.days for days in usable if day not in days}:
+        where = " in some fields" if missed & shown else ""
+        nearest = {
+            times[n].date()
+            for own in fields
+            for n in choose_shown(times, own.coverage, tuple(missed))
+        }
         log.warning(
-            f"No overpass on {asked} sees the ground{where}; showing the nearest, {listed(others)}"
+            f"No overpass on {listed(missed)} sees the ground{where}; "
+            f"showing the nearest, {listed(nearest - missed or nearest)}"
         )
-    log.info(f"Showing: {listed(shown)}")
+    log.info(f"Showing: {'their composite' if asked.date == 'composite' else listed(shown)}")

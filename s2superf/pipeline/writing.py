@@ -13,13 +13,14 @@ import rasterio
 from s2superf.core.errors import DiskFullError, S2SuperFError, TransientError, as_failure
 from s2superf.core.fingerprint import digest, fingerprint
 from s2superf.core.gdal import GDAL_ERRORS, unplaced_quietly
-from s2superf.core.products import OF_FIT, RASTERS
+from s2superf.core.geometry import LONLAT, feature, projected
+from s2superf.core.products import OF_FIT
 from s2superf.export.draft import Draft, Part
 from s2superf.export.items import Stamp, StoredItem, new_item, stamp_of
 from s2superf.export.losses import LOSSES, loss_table
 from s2superf.export.rasters import Slab, to_cog, write_rasters
 from s2superf.export.statistics import Statistics
-from s2superf.export.stitch import Stitcher, on_dates
+from s2superf.export.stitch import Stitcher
 from s2superf.pipeline.companions import companions
 from s2superf.report.sheets import Sheets
 from s2superf.store.files import json_bytes, read_json
@@ -115,7 +116,7 @@ def _write(step: Step, stitcher: Stitcher, work: Work) -> tuple[Written, Arrays]
             )
         for product in products:
             cog, name = folder / f"{product}.tif", draft.file(product, part)
-            to_cog(plain[product], cog, draft.rasters[product], stitcher.scale * max(grid.shape))
+            to_cog(plain[product], cog, draft.rasters[product], stitcher.zoom * max(grid.shape))
             with cog.open("rb") as file:
                 written.stamps[name] = cog.stat().st_size, digest(file)
             work.files.put(cog, path(name))
@@ -131,18 +132,18 @@ def _write(step: Step, stitcher: Stitcher, work: Work) -> tuple[Written, Arrays]
 def _finish(
     step: Step, written: Written, previews: Arrays, stitcher: Stitcher, work: Work
 ) -> StoredItem:
-    draft, (file, key) = step.draft, step.draft.thumbnails
+    draft, statistics = step.draft, written.statistics
     slab = cache(partial(Slab, stitcher, draft.grid, draft.outline))
 
     def values(product: str) -> np.ndarray:
-        return RASTERS[product].values(slab().layer(RASTERS[product].layer, True))
+        raster = draft.rasters[product]
+        return raster.values(slab().layer(raster.layer, True))
 
-    pictures = stitcher.load(file)
-    thumbnails = on_dates(pictures[key], pictures["times"], draft.mosaic.times)
-    filled = written.statistics.filled.features(draft.outline, str(draft.grid.crs))
-    item = new_item(draft, written.statistics.properties(), written.stamps)
-    details = {"sheets": written.sheets, "filled": filled}
-    item, files = companions(draft, item, details, previews, thumbnails, values)
+    crs = str(draft.grid.crs)
+    item = new_item(draft, statistics.properties(), written.stamps)
+    details = {"sheets": written.sheets, "filled": statistics.filled.features(draft.outline, crs)}
+    lakes = [feature(projected(lake, crs, LONLAT), {}) for lake in statistics.lakes]
+    item, files = companions(draft, item, details, lakes, previews, stitcher.load, values)
     if draft.rasters.keys() >= set(OF_FIT):
         files[LOSSES] = loss_table(stitcher.losses())
         item = item.with_files({LOSSES: files[LOSSES]})

@@ -2,12 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-import shapely
-
-from s2superf.core.geometry import LONLAT, Feature, transformed
 from s2superf.export.items import StoredItem
-from s2superf.export.styles import FILLED, TEMPLATES, WEAK
 from s2superf.report.sheets import corners_of
 
 
@@ -20,10 +15,9 @@ def details_of(item: StoredItem) -> dict[str, Any]:
     }
     return {
         "time": f"{item.time:%Y-%m-%d, %H:%M} UTC",
-        "metres": 10 / item["settings"]["scale"],
+        "metres": item["pixel_m"],
         "filling": item.filling if item["filled_share"] else None,
         "empty": round(1 - item["data_share"], 4),
-        "error": item["error_at_10m"],
         "deblurred": item["deblurred_only"] and ("resampled" if item["resampled"] else "few"),
         "lattice": item["settings"]["method"] == "paper" or item["lattice_share"] >= 0.5,
         "dates": [
@@ -43,17 +37,3 @@ def without_sheets(item: StoredItem) -> dict[str, Any]:
     sheets = [sheet | {"pictures": pictures}] * (list(item.grid.shape) == item["preview_shape"])
     nothing: dict[str, Any] = {"ranges": {}, "zones": [], "patches": [], "filled": []}
     return details_of(item) | nothing | {"sheets": sheets}
-
-
-def marks_picture(item: StoredItem, filled: list[Feature], patches: list[Feature]) -> bytes:
-    """An SVG of their outlines, to lay over the result's pictures."""
-
-    def rings(features: list[Feature]) -> list[list[float]]:
-        shapes = shapely.get_parts([shapely.geometry.shape(one["geometry"]) for one in features])
-        points = map(shapely.get_coordinates, shapely.get_rings(shapes))
-        places = (transformed(ring, LONLAT, item.crs).T for ring in points)
-        return [np.ravel(~grid.transform @ (x, y), "F").round(2).tolist() for x, y in places]
-
-    grid = item.grid
-    marks = {FILLED: rings(filled), WEAK: rings(patches)}
-    return TEMPLATES.get_template("marks.svg").render(grid=grid, marks=marks).encode()

@@ -30,6 +30,12 @@ def on_paper(rgb: np.ndarray) -> bytes:
     return picture(np.where(rgb.any(0), rgb, np.uint8(255)), "JPEG")
 
 
+def cut_out(rgb: np.ndarray) -> bytes:
+    """A WebP in which no data is transparent."""
+    planes = np.dstack([*rgb[::-1], rgb.all(0) * np.uint8(255)])
+    return cv2.imencode(".webp", planes, [cv2.IMWRITE_WEBP_QUALITY, 80])[1].tobytes()
+
+
 def side_by_side(pictures: Sequence[np.ndarray]) -> bytes:
     """A JPEG with no data in grey, from uint8 (3, row, column) pictures of one height."""
     strip = np.concatenate(list(pictures), axis=2)

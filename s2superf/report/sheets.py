@@ -13,9 +13,10 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from s2superf.core.bands import SCALE
-from s2superf.core.counts import Origin, from_signed, true_colour
+from s2superf.core.counts import Origin, from_signed
 from s2superf.core.geometry import LONLAT, transformed
 from s2superf.core.grid import Box
+from s2superf.core.ndvi import ndvi
 from s2superf.core.products import MOST_UNCERTAINTY, SHIFT_STEP
 from s2superf.export.draft import Draft, Part
 from s2superf.export.rasters import SLAB, Slab
@@ -48,20 +49,20 @@ class Sheets:
         box, fine = Box(0, 0, *slab.grid.shape.yx).moved(row, column), self._fine_layers(slab)
         small, shift = self._small_layers(slab), self._shift(slab)
         for cell in (cell & box for cell in box.split(CELL, CELL)):
-            layers = {name: one[:, *cell.within(box, slab.scale)] for name, one in fine.items()}
+            layers = {name: one[:, *cell.within(box, slab.zoom)] for name, one in fine.items()}
             if layers["mask"].any():
                 layers |= {name: one[:, *cell.within(box)] for name, one in small.items()}
                 self._write(0, cell, layers, shift)
         if self._levels > 1:
-            size = [max(1, n * slab.scale // SHRINK) for n in box.shape]
+            size = [max(1, n * slab.zoom // SHRINK) for n in box.shape]
             self._write(
                 1, box, {name: _resized(one, size) for name, one in (fine | small).items()}, shift
             )
         if self._levels > 2:
-            self._paste(self._coarsest, fine | small, box, self.part, slab.scale / SHRINK**2)
+            self._paste(self._coarsest, fine | small, box, self.part, slab.zoom / SHRINK**2)
         whole = Box(0, 0, *self.draft.grid.shape.yx)
         printed = {"image": fine["image"] * (fine["mask"] > 0), "ndvi": fine["ndvi"]}
-        self._paste(self.previews, printed, box, whole, min(slab.scale, PREVIEW / max(whole.shape)))
+        self._paste(self.previews, printed, box, whole, min(slab.zoom, PREVIEW / max(whole.shape)))
 
     def finish(self) -> None:
         if self._coarsest:
@@ -70,7 +71,7 @@ class Sheets:
     def _fine_layers(self, slab: Slab) -> dict[str, np.ndarray]:
         counts = slab.layer("reflectance", True)
         layers = {
-            "image": _bled(true_colour(counts, self.draft.white)),
+            "image": _bled(self.draft.tone.colours(counts)),
             "mask": (counts[:1] > 0).astype(np.uint8),
             "ndvi": _coded(slab.ndvi, *NDVI_RANGE),
         }
@@ -79,16 +80,19 @@ class Sheets:
         return layers
 
     def _small_layers(self, slab: Slab) -> dict[str, np.ndarray]:
-        seen = slab.layer("origin", False)[:1]
+        seen, original = slab.layer("origin", False)[:1], slab.layer("original", False)
         layers = {
-            "before": true_colour(slab.layer("original", False), self.draft.white),
+            "before": self.draft.tone.colours(original),
+            "before:ndvi": _coded(ndvi(original), *NDVI_RANGE),
             "dates": np.where(
                 seen > 0, 1 + slab.layer("quality", False)[:1].clip(0, STEPS), 0
             ).astype(np.uint8),
             "filled": (seen > Origin.OWN).astype(np.uint8),
         }
+        for name, limits in self.draft.ranges.items():
+            layers[f"before:{name}"] = _coded(self.draft.rasters[name].convert(original), *limits)
         if "uncertainty" in self.draft.bands:
-            red = slab.layer("red_uncertainty", False)
+            red = slab.layer("red_nir_uncertainty", False)[:1]
             layers["uncertainty"] = _coded(
                 np.where(red > 0, red * SCALE, np.nan), 0, 2 * MOST_UNCERTAINTY
             )
@@ -98,7 +102,8 @@ class Sheets:
         """Rows and columns by which the date's own pixels lie off, for the swipe to undo."""
         shifts = slab.layer("shift", False)
         known = from_signed(shifts[:, shifts[0] > 0])
-        return (known.mean(1) * SHIFT_STEP / 10).round(3).tolist() if known.size else [0, 0]
+        metres = self.draft.metres * slab.zoom
+        return (known.mean(1) * SHIFT_STEP / metres).round(3).tolist() if known.size else [0, 0]
 
     def _write(
         self, level: int, box: Box, layers: dict[str, np.ndarray], shift: list[float]

@@ -1,5 +1,6 @@
 """Bring the shared canvas to one date: detail from all dates, colour and state from that one."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -13,6 +14,7 @@ from s2superf.solve.filters import (
     frequencies,
     inpainted,
     local_mean,
+    pooled,
     resampled,
     shape_of,
     shifted,
@@ -21,6 +23,7 @@ from s2superf.solve.filters import (
 )
 from s2superf.solve.fit import DARK, Fit, Frames
 from s2superf.solve.likelihood import smooth_gains
+from s2superf.solve.typical import typical_shares
 
 GAIN_BLUR = 1.7  # pixels
 FADE_BLUR, FADE_SLOPE, FADE_START = 1.2, 2.5, 0.1  # of a date's opacity beyond its mask
@@ -92,13 +95,10 @@ class Timeline:
             (shares * self.gains).sum(0) + self._levelling(shares, preference), covered
         )
         residual = (shares * self.residuals).sum(0)
-        own = wrapped(torch.stack([gain, residual]), self.shape)
-        fine = resampled(own, 1, self.factor, self.unringing * sharpening)
-        fine_gain, fine_residual = cropped(fine, shape_of(self.canvas))
         ranked = self.weights[preference]
         source = preference[ranked[:, 0].argmax(0)]
         return Dated(
-            fine_gain * (self.canvas + DARK) - DARK + fine_residual,
+            self._canvas_under(gain, residual, sharpening),
             gain,
             residual,
             shares,
@@ -106,6 +106,25 @@ class Timeline:
             (self.days[source] - self.days[preference[:1]]).abs()[None],
             1 - ranked[0],
         )
+
+    def typical(self, sharpening: Tensor | float = 1) -> Dated:
+        """The canvas in the ground's typical state. Its `source` is the date that gives most."""
+        shares = typical_shares(self.images, self.weights)
+        gain = inpainted((shares * self.gains).sum(0), (shares.sum(0) > 0.5).float())
+        residual, nothing = (shares * self.residuals).sum(0), torch.zeros_like(shares[0])
+        canvas = self._canvas_under(gain, residual, sharpening)
+        return Dated(canvas, gain, residual, shares, shares[:, 0].argmax(0), nothing, nothing)
+
+    @cached_property
+    def images(self) -> Tensor:
+        """(date, band, row, column): each date's own estimate, on the input's pixels."""
+        return self.gains * (pooled(self.canvas, self.factor) + DARK) - DARK + self.residuals
+
+    def _canvas_under(self, gain: Tensor, residual: Tensor, sharpening: Tensor | float) -> Tensor:
+        own = wrapped(torch.stack([gain, residual]), self.shape)
+        fine = resampled(own, 1, self.factor, self.unringing * sharpening)
+        fine_gain, fine_residual = cropped(fine, shape_of(self.canvas))
+        return fine_gain * (self.canvas + DARK) - DARK + fine_residual
 
     def _levelling(self, shares: Tensor, preference: Tensor) -> Tensor:
         """Near a cloud's edge, lift the fill to the date's own level so that no step shows."""

@@ -1,10 +1,11 @@
-"""How far the ground may have changed between the date shown and a date that fills in for it."""
+"""How far the ground's state may be off, where other dates stand in for the one shown."""
 
 import torch
 from torch import Tensor
 
 from s2superf.solve.dated import GAINS, Dated, Timeline
 from s2superf.solve.filters import local_mean, pooled, shape_of, stretched
+from s2superf.solve.fit import DARK
 
 # benchmarks/filling.py checks these on real series.
 SLOWEST = 0.012  # the relative change within a day that even the steadiest ground may have
@@ -33,10 +34,13 @@ def pace_of_change(timeline: Timeline) -> Tensor:
     return (own + stretched(around, shape_of(span))) / 2 + SLOWEST**2
 
 
-def drift(dated: Dated, pace: Tensor, bands: int) -> Tensor:
-    """(band, row, column) relative variance, and 0 where nothing is filled.
+def drift(dated: Dated, pace: Tensor) -> Tensor:
+    """(band, row, column) relative variance, and 0 where nothing is filled."""
+    return pace * (dated.age + OVERNIGHT) * dated.filled
 
-    Any `bands` beyond the fitted ones take the worst of those.
-    """
-    fitted = pace * (dated.age + OVERNIGHT) * dated.filled
-    return torch.cat([fitted, fitted.amax(0, keepdim=True).expand(bands - len(fitted), -1, -1)])
+
+def doubt(typical: Dated, timeline: Timeline) -> Tensor:
+    """Likewise for a composite: its dates' scatter, over their effective number."""
+    mean = (typical.shares * timeline.images).sum(0)
+    scatter = (typical.shares * (timeline.images - mean).square()).sum(0)
+    return scatter * typical.shares.square().sum(0) / (mean.clamp_min(0) + DARK).square()

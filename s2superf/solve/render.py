@@ -1,5 +1,6 @@
-"""From a fit to the finished image of any of its dates."""
+"""From a fit to the finished image of any of its dates, or to their composite."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,11 +14,12 @@ from s2superf.solve.decoder.clues import FACTOR, Clues
 from s2superf.solve.decoder.decode import shipped_decoder
 from s2superf.solve.decoder.restraint import not_below_black
 from s2superf.solve.decoder.spline import Spline, rasterised
-from s2superf.solve.drift import drift, pace_of_change
+from s2superf.solve.drift import doubt, drift, pace_of_change
 from s2superf.solve.filters import (
     cropped,
     enlarged,
     frequencies,
+    inpainted,
     local_mean,
     shape_of,
     stretched,
@@ -68,19 +70,39 @@ class Renderer:
 
     def image(self, preference: Tensor) -> Image:
         """The date `preference[0]`, filled from the following ones where it is cloudy."""
-        dated, cells = self.timeline.at(preference, self.sharpening), None
+        dated, own = self.timeline.at(preference, self.sharpening), preference[:1]
+        canvas, reflectance, deviation = self._rendered(dated, lambda: drift(dated, self.pace))
+        values, weights = self.frames.values[own], self.frames.weights[own]
+        seen = to_canvas_grid(self._as_observed(canvas)[None], -self.fit.affine[own])[0]
+        error = _error(seen, values[0], weights[0])
+        return Image(reflectance, deviation, dated.source, seen, error)
+
+    def composite(self) -> tuple[Image, Tensor]:
+        """The ground in its typical state, and the share (date, 1, row, column) of each date."""
+        dated = self.timeline.typical(self.sharpening)
+        canvas, reflectance, deviation = self._rendered(dated, lambda: doubt(dated, self.timeline))
+        aligned = to_canvas_grid(
+            inpainted(self.frames.values, self.frames.weights), self.fit.affine
+        )
+        seen, original = self._as_observed(canvas), (dated.shares * aligned).sum(0)
+        error = _error(seen, original, self.frames.weights.amax(0))
+        return Image(reflectance, deviation, dated.source, seen, error), dated.shares
+
+    def _rendered(self, dated: Dated, variance: Callable[[], Tensor]) -> Rendered:
+        """`variance` gives the relative doubt about the ground's state, in the fitted bands."""
+        cells = None
         if self.coarse is not None:
             cells = dated_cells(self.coarse, self.frames.weights, self.fit.affine, dated.shares)
         canvas, reflectance, deviation = (
             self._decoded(self.clues, dated, cells) if self.clues else self._linear(dated, cells)
         )
         if deviation is not None:
-            change = drift(dated, self.pace, len(reflectance)).sqrt()
-            deviation = deviation.hypot(
-                stretched(change, shape_of(deviation)) * (reflectance + DARK)
-            )
-        seen, error = self._as_observed(canvas, preference[:1])
-        return Image(reflectance, deviation, dated.source, seen, error)
+            fitted = variance()
+            # The 20 m bands take the worst of those.
+            worst = fitted.amax(0, keepdim=True).expand(len(reflectance) - len(fitted), -1, -1)
+            change = stretched(torch.cat([fitted, worst]).sqrt(), shape_of(deviation))
+            deviation = deviation.hypot(change * (reflectance + DARK))
+        return Rendered(canvas, reflectance, deviation)
 
     def _decoded(self, clues: Clues, dated: Dated, cells: Tensor | None) -> Rendered:
         decoder, scale = shipped_decoder(dated.canvas.device), self.recipe.scale
@@ -106,11 +128,12 @@ class Renderer:
             deviation = (stretched(misfit, shape_of(image)) + unseen).sqrt()
         return Rendered(dated.canvas, image, deviation)
 
-    def _as_observed(self, canvas: Tensor, own: Tensor) -> tuple[Tensor, Tensor]:
-        """The canvas as that date's sensor would see it, and how far that is from what it saw."""
-        values, weights = self.frames.values[own], self.frames.weights[own]
+    def _as_observed(self, canvas: Tensor) -> Tensor:
+        """As the sensor would see it from the canvas's own position."""
         periodic = wrapped(canvas, shape_of(self.transfer))
-        seen = observed(periodic, self.transfer, self.timeline.factor)
-        seen = to_canvas_grid(cropped(seen, shape_of(values))[None], -self.fit.affine[own])
-        # Smoothed by a pixel, since the result should not copy the aliasing.
-        return seen[0], local_mean(seen - values, 1, weights).abs().mean((0, 1))
+        return cropped(observed(periodic, self.transfer, self.timeline.factor), self.timeline.size)
+
+
+def _error(seen: Tensor, original: Tensor, weights: Tensor) -> Tensor:
+    """Smoothed by a pixel, since the result should not copy the aliasing."""
+    return local_mean(seen - original, 1, weights).abs().mean(0)

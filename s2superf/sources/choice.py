@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TypeVar
 
-from s2superf.core.errors import NAMED, S2SuperFError, TransientError, UsageError, some
+from s2superf.core.errors import S2SuperFError, TransientError, UsageError, some
 from s2superf.sources.download import Address, has_keys
 from s2superf.sources.pixels import S2CLOUDLESS_BANDS
 from s2superf.sources.scenes import Scene, same_overpass
@@ -29,10 +29,10 @@ def all_but_odd(make: Callable[[T], R | None], things: Iterable[T]) -> list[R]:
     found = [one for one in made if one is not None]
     if errors and not found:
         raise errors[0]
-    for reason in errors[:NAMED]:
-        log.warning(f"Left out: {reason}")
-    if len(errors) > NAMED:
-        log.warning(f"Left out {len(errors) - NAMED} more")
+    if errors:
+        log.warning(
+            f"Left out {len(errors)} scene(s): {some(list(dict.fromkeys(map(str, errors))))}"
+        )
     return found
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from odc.geo.geobox import GeoBox
 
 from s2superf.core.bands import FINE, OFFSET, SCALE
-from s2superf.core.errors import UsageError
+from s2superf.core.errors import UsageError, some
 from s2superf.core.grid import Box
 from s2superf.core.settings import SceneSettings
 from s2superf.sources.pixels import Reader, open_reader
@@ -116,7 +116,7 @@ def _compared(scenes: list[Scene], reader: Reader) -> list[Scene]:
     known += [own.darkest for own in evidence if own.darkest < WITHOUT_OFFSET]
     ground = min(known or [min(own.darkest for own in evidence) + _proven_offset(evidence)])
 
-    settled = []
+    settled, dropped = [], []
     for scene, own in zip(doubtful, evidence, strict=True):
         declared = scene.assets["red"].offset
         if own.darkest < WITHOUT_OFFSET or abs(own.darkest - ground) < TOLERANCE:
@@ -124,7 +124,9 @@ def _compared(scenes: list[Scene], reader: Reader) -> list[Scene]:
         elif own.darkest + declared < ground + TOLERANCE:
             settled.append(scene.with_offset(declared))
         else:
-            log.warning("Dropped %s: too bright to tell whether its offset was removed", scene.id)
+            dropped.append(scene.id)
+    if dropped:
+        log.warning(f"Dropped {some(dropped)}: too bright to tell whether the offset was removed")
     return certain + settled
 
 

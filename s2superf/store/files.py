@@ -46,6 +46,9 @@ class Store(Files, Protocol):
 
     def copy(self, name: str, to: str) -> None: ...
 
+    def get(self, name: str, path: Path) -> None:
+        """Copy a file out, to this machine."""
+
     def folders(self, within: str = "") -> list[str]: ...
 
     def files(self, folder: str) -> dict[str, Listed]:

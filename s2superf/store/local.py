@@ -83,6 +83,10 @@ class LocalStore:
             (self.root / to).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(self.root / name, self.root / to)
 
+    def get(self, name: str, path: Path) -> None:
+        with write_failures(path):
+            shutil.copy2(self.root / name, path)
+
     def write(self, name: str, content: bytes) -> None:
         with write_failures(self.root / name):
             write_whole(self.root / name, content)

@@ -20,7 +20,7 @@ CONTENT_TYPES = {
     "js": "text/javascript",
     "gpkg": "application/geopackage+sqlite3",
     "jpg": "image/jpeg",
-    "svg": "image/svg+xml",
+    "webp": "image/webp",
     "json": "application/json",
     "geojson": "application/geo+json",
     "html": "text/html; charset=utf-8",
@@ -56,6 +56,10 @@ class RemoteStore:
     def copy(self, name: str, to: str) -> None:
         with self._system() as (system, root):
             system.cp_file(f"{root}/{name}", f"{root}/{to}")
+
+    def get(self, name: str, path: Path) -> None:
+        with self._system() as (system, root):
+            system.get_file(f"{root}/{name}", str(path))
 
     def write(self, name: str, content: bytes) -> None:
         with self._system() as (system, root):

@@ -22,8 +22,8 @@
     <minMaxOrigin><limits>None</limits><extent>WholeRaster</extent></minMaxOrigin>
   {% for channel in ("red", "green", "blue") %}
     <{{ channel }}ContrastEnhancement>
-      <minValue>{{ style.limits[0] }}</minValue>
-      <maxValue>{{ style.limits[1] }}</maxValue>
+      <minValue>{{ style.limits[loop.index0][0] }}</minValue>
+      <maxValue>{{ style.limits[loop.index0][1] }}</maxValue>
       <algorithm>StretchToMinimumMaximum</algorithm>
     </{{ channel }}ContrastEnhancement>
   {% endfor %}

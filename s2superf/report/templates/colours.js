@@ -1,10 +1,17 @@
 // Colour scales and their legends. Stops are [value, colour] pairs.
 const NO_VALUE = "#b9c1c5";
 
-function colourScale(stops) {
-  const scale = d3.scale.linear().domain(stops.map(stop => stop[0])).range(stops.map(stop => stop[1])).clamp(true);
-  return value => value == null ? NO_VALUE : scale(value);
+const channels = colour => [1, 3, 5].map(at => parseInt(colour.slice(at, at + 2), 16));
+
+// Red, green and blue.
+function shade(stops, value) {
+  const next = stops.findIndex(([level]) => level > value), last = stops.length - 1;
+  const [[low, from], [high, to]] = stops.slice(next < 0 ? last - 1 : Math.max(0, next - 1));
+  const share = Math.min(1, Math.max(0, (value - low) / (high - low))), end = channels(to);
+  return channels(from).map((own, n) => Math.round(own + share * (end[n] - own)));
 }
+
+const colourScale = stops => value => value == null ? NO_VALUE : `rgb(${shade(stops, value)})`;
 
 const swatch = colour => element("i", { style: `background: ${colour}` });
 
@@ -20,8 +27,10 @@ function rampLegend(title, stops) {
 const zoneColour = (zone, count) => STYLES.zones[count > 1 ? zone : 0];
 
 function zoneLegend(zones) {
-  return element("div", {}, "Zones", ...zones.map(({ properties: { zone, area_ha, ndvi } }) =>
-    element("div", {}, swatch(zoneColour(zone, zones.length)), `${zone}: ${fixed(area_ha, 1)} ha, NDVI ${fixed(ndvi)}`)));
+  const dates = zones[0].properties.dates?.split(" ") ?? [], index = zoneIndex(zones[0]);
+  const source = dates.length > 1 ? `, from ${dates.length} dates, ${dates[0]} to ${dates.at(-1)}` : dates.length ? `, from ${dates[0]}` : "";
+  return element("div", {}, `Zones${source}`, ...zones.map(({ properties: { zone, area_ha, ndvi, value = ndvi } }) =>
+    element("div", {}, swatch(zoneColour(zone, zones.length)), `${zone}: ${fixed(area_ha, 1)} ha, ${index} ${fixed(value)}`)));
 }
 
 // A layer is named by an index, by "index:change", or by one of the pictures of trust.

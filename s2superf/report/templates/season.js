@@ -1,39 +1,57 @@
-// A field's season as a chart.
-const DAY = 864e5;
+// Seasons as a chart. Names go into a legend of our own, since Plotly would read them as markup.
+const LINE_COLOURS = ["#17603a", "#d55e00", "#0072b2", "#cc79a7", "#b8860b", "#56b4e9", "#6a3d9a", "#1d2428"];
+const PEER_COLOUR = "#7d888e", SHOWN_COLOUR = "#e8a800";
+const MOST_PEERS = 200;  // whose median is as good as that of more
 
-const typicalSeason = (() => {
-  const known = new Map();
-  return index => cached(known, 50, index, () => d3.nest()
-    .key(result => result.date).sortKeys(d3.ascending)
-    .rollup(results => d3.median(results, result => result.values[index]))
-    .entries(FIELDS.flatMap(field => field.results).filter(result => result.values[index] != null))
-    .map(({ key, values }) => [new Date(key), values]));
-})();
+let charting;
+const chartsReady = () => charting ??= loadScript(CHARTS);
 
-function drawSeason(container, field, index, shown, choose) {
-  const [width, height, left, bottom] = [420, 150, 38, 22];
-  const results = field.results.filter(result => result.values[index] != null);
-  const own = results.map(result => [new Date(result.date), result.values[index]]);
-  const others = FIELDS.length > 2 ? typicalSeason(index) : [], points = [...own, ...others];
-  container.replaceChildren();
-  if (!own.length) return;
-  const [first, last] = d3.extent(points, point => +point[0]), [low, high] = d3.extent(points, point => point[1]);
-  const x = d3.time.scale.utc().domain([first - 3 * DAY, last + 3 * DAY]).range([left, width - 12]);
-  const y = d3.scale.linear().domain([low - 0.03, high + 0.03]).nice(4).range([height - bottom, 8]);
-  const svg = d3.select(container).append("svg").attr({ class: "season", viewBox: `0 0 ${width} ${height}` });
-  const days = d3.time.format.utc(last - first > 300 * DAY ? "%b %Y" : "%-d %b");
-  svg.append("g").attr("transform", `translate(0,${height - bottom})`)
-    .call(d3.svg.axis().scale(x).ticks(4).tickFormat(days));
-  svg.append("g").attr("transform", `translate(${left},0)`)
-    .call(d3.svg.axis().scale(y).orient("left").ticks(4).innerTickSize(left + 12 - width));
-  const line = d3.svg.line().x(point => x(point[0])).y(point => y(point[1]));
-  svg.append("path").attr({ class: "others", d: line(others) });
-  svg.append("path").attr("d", line(own));
-  svg.selectAll("circle").data(results).enter().append("circle")
-    .attr({ cx: (_, n) => x(own[n][0]), cy: (_, n) => y(own[n][1]), r: results.length > 30 ? 3 : 5 })
-    .classed({ flagged: result => result.flags, shown: result => result === shown })
-    .on("click", result => choose?.(result))
-    .append("title").text(result => `${result.date}: ${fixed(result.values[index])} ${result.flags}`);
-  const notes = [others.length && "Dashed: the median of all fields.", results.some(result => result.flags) && "Hollow: a date with a note."];
-  container.append(element("div", { className: "note" }, notes.filter(Boolean).join(" ")));
+function seasonTraces(field, index, colour, shown) {
+  const results = field.results.filter(result => result.values[index] != null), x = results.map(result => result.date);
+  const doubtful = result => result.flags.some(flag => flag !== "outline");
+  const marker = {
+    size: results.length > 30 ? 7 : 10,
+    opacity: 1,
+    color: results.map(result => doubtful(result) ? "#fff" : colour),
+    line: { color: results.map(result => result === shown ? SHOWN_COLOUR : colour), width: results.map(result => result === shown ? 4 : 2) },
+  };
+  const text = results.map(result => [`${result.date}: ${fixed(result.values[index])}`, ...result.flags.map(flag => FLAGS[flag].word)].join(", "));
+  return [
+    { x, y: results.map(result => result.smooth[index]), mode: "lines", line: { color: colour, shape: "spline", smoothing: 0.7 }, hoverinfo: "skip" },
+    { x, y: results.map(result => result.values[index]), mode: "markers", marker, text, hoverinfo: "text", cliponaxis: false },
+  ];
+}
+
+// One field stands beside its peers. Without `choose`, the chart is for paper.
+function drawSeasons(container, fields, index, { shown, choose, width } = {}) {
+  if (!window.Plotly) return;
+  const colours = fields.map((_, n) => LINE_COLOURS[n % LINE_COLOURS.length]), [field] = fields;
+  const peers = fields.length === 1 ? peersOf(field) : [], step = Math.ceil(peers.length / MOST_PEERS);
+  const typical = typicalSeason(peers.filter((_, n) => n % step === 0), index);
+  const traces = [
+    { x: typical.map(([date]) => date), y: typical.map(([, value]) => value), mode: "lines", line: { color: PEER_COLOUR, dash: "dash", width: 1.5 }, hoverinfo: "skip" },
+    ...fields.flatMap((one, n) => seasonTraces(one, index, colours[n], shown)),
+  ];
+  const axis = { fixedrange: true, gridcolor: "#e6eaec", zeroline: false };
+  const layout = {
+    width, height: 190, margin: { l: 38, r: 14, t: 10, b: 36 }, font: { size: 11 }, showlegend: false, dragmode: false, hovermode: "closest",
+    xaxis: { ...axis, type: "date" }, yaxis: axis,
+  };
+  const key = [
+    ...fields.length > 1 ? fields.map((one, n) => element("span", {}, swatch(colours[n]), one.label)) : [],
+    "Dots are measured, and the curve is smoothed. Hollow dots are hazy or unlike their neighbours, and count less.",
+    typical.length > 1 && ` Dashed: the median of ${plural(peers.length, `other ${field.crop ? `${field.crop} ` : ""}field`)}.`,
+  ];
+  if (container.firstChild) Plotly.purge(container.firstChild);
+  const chart = element("div");
+  container.replaceChildren(chart, element("div", { className: "note key" }, ...key));
+  Plotly.newPlot(chart, traces, layout, { displayModeBar: false, staticPlot: !choose, responsive: !width });
+  if (choose) chart.on("plotly_click", ({ points: [{ data, pointIndex }] }) => choose(data.x[pointIndex]));
+}
+
+// On the screen, once the library is there. Only the last that was asked for is drawn.
+async function showSeasons(container, ...what) {
+  const asked = container.asked = {};
+  await chartsReady();
+  if (asked === container.asked) drawSeasons(container, ...what);
 }

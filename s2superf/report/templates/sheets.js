@@ -34,7 +34,7 @@ class Sheet {
   static kept = 0;
 
   constructor(result, listed) {
-    this.painted = new Map();
+    Object.assign(this, { id: result.id, painted: new Map() });
     this.ready = this.load(result, listed);
   }
 
@@ -89,15 +89,15 @@ class Sheet {
   }
 
   // Coloured by value, or by its difference from an `earlier` sheet where both show their own date.
-  shaded({ name, stops }, [low, high], earlier) {
+  shaded(name, stops, [low, high], earlier) {
     if (!this.images[name] || (earlier && !earlier.images[name])) return null;
-    return this.canvas(`${name}${earlier ? ":change" : ""}`, () => {
-      const scale = colourScale(stops), step = (high - low) / 254, pixels = this.bytes(name), { data } = pixels;
-      const colours = d3.range(511).map(code => d3.rgb(scale(earlier ? (code - 255) * step : low + (code - 1) * step)));
+    return this.canvas(`${name}:${earlier?.id}`, () => {
+      const step = (high - low) / 254, pixels = this.bytes(name), { data } = pixels;
+      const colours = Array.from({ length: 511 }, (_, code) => shade(stops, earlier ? (code - 255) * step : low + (code - 1) * step));
       const [before, ...filled] = earlier ? [earlier.bytes(name), this.bytes("filled", name), earlier.bytes("filled", name)] : [];
       for (let at = 0; at < data.length; at += 4) {
         const known = data[at] && (!earlier || (before.data[at] && !filled[0].data[at] && !filled[1].data[at]));
-        const { r, g, b } = colours[earlier ? 255 + data[at] - before.data[at] : data[at]];
+        const [r, g, b] = colours[earlier ? 255 + data[at] - before.data[at] : data[at]];
         data[at] = r, data[at + 1] = g, data[at + 2] = b, data[at + 3] = known ? 255 : 0;
       }
       return pixels;

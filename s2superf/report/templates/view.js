@@ -1,10 +1,11 @@
 // What is shown. It is all in the page's address, so that a view can be passed on.
-const DATES = [...new Set(FIELDS.flatMap(field => field.results.map(result => result.date)))].sort();
+const TITLE = "Sharpened Sentinel-2 images";
 const START = {
-  field: FIELDS.length === 1 ? FIELDS[0].name : "",
-  date: DATES.at(-1), colour: "ndvi", layer: "image", cut: "", patches: "on", filled: "on", filter: "", sort: "-weak", at: "",
+  field: FIELDS.length === 1 ? FIELDS[0].name : "", date: DATES.at(-1) ?? SPANS.at(-1), at: "",
+  colour: "ndvi", filter: "", only: "", sort: "-weak", chart: "",  // of all fields
+  layer: "image", cut: "", against: "", patches: "on", filled: "on",  // of one
 };
-let state, drawing = 0;
+let state, shownView, turns = 0, listScroll = [0, 0];
 
 const chosenField = () => FIELDS.find(field => field.name === state.field);
 const indexLayers = (names, changing) => names.flatMap(name => changing(name) ? [name, `${name}:change`] : [name]);
@@ -22,12 +23,16 @@ function go(changes, asNewPage) {
 }
 
 // Without a field, all of them.
-function openField(field) {
+function openField(field, changes) {
   if (field === chosenField()) return;
-  go({ field: field?.name ?? "" }, true);
-  fit(field ? outlines.get(field).getBounds() : everything());
-  byId("panel").scrollTop = 0;
-  scrollTo(0, 0);
+  go({ field: field?.name ?? "", against: "", ...changes }, true);
+  fit(boundsOf(field ? [field] : FIELDS));
+  if (field) scrollAll([0, 0]);
+}
+
+function scrollAll([panel, page]) {
+  byId("panel").scrollTop = panel;
+  scrollTo(0, page);
 }
 
 function followAddress() {
@@ -36,59 +41,77 @@ function followAddress() {
   const at = state.at.split(",").map(Number), field = chosenField();
   draw();
   if (at.length === 3 && at.every(isFinite)) map.setView(at.slice(0, 2), at[2], { animate: false });
-  else fit(field ? outlines.get(field).getBounds() : everything());
+  else fit(boundsOf(field ? [field] : FIELDS));
 }
 
 function offerDates(dates, date) {
-  offer(byId("date"), dates.map(one => [one, one]), date);
+  offer(byId("date"), dates.map(one => [one, dateText(one)]), date);
   for (const [id, step] of [["earlier", -1], ["later", 1]]) {
     const next = dates[dates.indexOf(date) + step];
     Object.assign(byId(id), { disabled: !next, onclick: () => go({ date: next }) });
   }
 }
 
-async function draw() {
-  const field = chosenField(), turn = ++drawing;
+function draw() {
+  const field = chosenField(), wasList = !byId("overview").hidden;
+  if (field && wasList) listScroll = [byId("panel").scrollTop, scrollY];
   byId("back").hidden = !field || FIELDS.length === 1;
-  byId("overview").hidden = Boolean(field);
+  byId("overview").hidden = byId("print-all").hidden = Boolean(field);
   byId("field").hidden = byId("swipe").parentElement.hidden = !field;
   byId("divider").hidden = byId("cut").hidden = !field || !state.cut;
-  byId("values").hidden = true;
-  document.title = byId("title").textContent = field?.label ?? "Sharpened Sentinel-2 images";
-  drawOverview(!field);
-  if (!field) return;
-
-  const result = resultOn(field, state.date) ?? field.results[0], before = field.results[field.results.indexOf(result) - 1];
-  offerDates(field.results.map(one => one.date), result.date);
-  byId("stage").ariaBusy = true;
-  const [own, earlier] = await Promise.all([detailsOf(result), before && detailsOf(before)]);
-  if (turn !== drawing) return;
-  byId("field").classList.toggle("lost", !own);
-  if (own) return drawResult(field, result, own, earlier && { result: before, details: earlier });
-  byId("summary").textContent = `The folder ${result.id} is not beside this page. Unpack or copy the whole output.`;
-  picture.show(null);
+  byId("values").hidden = byId("against").hidden = true;
+  byId("pages").replaceChildren();
+  document.title = byId("title").textContent = field?.label ?? TITLE;
+  turns++;
+  field ? drawOneField(field) : drawFarm();
+  if (!field && !wasList) scrollAll(listScroll);
+  nameShownFields();
 }
 
-function drawOverview(onMap) {
-  const layers = indexLayers(Object.keys(STYLES.indices), () => DATES.length > 1);
-  const layer = layers.includes(state.colour) ? state.colour : "ndvi", style = layerStyle(layer);
-  const date = DATES.findLast(one => one <= state.date) ?? DATES[0], scale = colourScale(style.stops);
-  const rows = tableRows({ ...state, date }, style.name), colourOf = row => scale(style.change ? row.change : row.value);
+function farmView() {
+  const date = SPANS.includes(state.date) ? state.date : DATES.findLast(one => one <= state.date) ?? DATES[0] ?? START.date;
+  const layers = indexLayers(Object.keys(STYLES.indices), () => DATES.length > 1 && !isSpan(date));
+  const layer = layers.includes(state.colour) ? state.colour : "ndvi", style = layerStyle(layer), scale = colourScale(style.stops);
+  return { date, layers, layer, style, rows: tableRows({ ...state, date }, style.name), colourOf: row => scale(style.change ? row.change : row.value) };
+}
+
+function drawFarm() {
+  const { date, layers, layer, style, rows, colourOf } = farmView();
   byId("filter").value = state.filter;
-  drawTable(rows, { ...state, date }, style, colourOf);
-  const listed = new Set(rows.map(row => row.field.name));
-  for (const page of byId("pages").children) page.hidden = !listed.has(page.dataset.field);
-  if (!onMap) return;
-  offerDates(DATES, date);
+  drawTable(rows, { ...state, date }, style.name, colourOf);
+  offerDates([...SPANS, ...DATES], date);
   offer(byId("layer"), titled(layers), layer);
   byId("legend").replaceChildren(rampLegend(style.title, style.stops));
   colourFields(rows, colourOf);
-  picture.show(null);
+  picture.show(shownView = null);
 }
 
-function drawResult(field, result, details, earlier) {
-  const { ranges, zones } = details, same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-  const comparable = name => same(earlier?.details.ranges[name], ranges[name]) && same(earlier.details.sheets[0]?.corners, details.sheets[0]?.corners);
+const nameShownFields = () => nameFields(FIELDS.filter(field => field !== chosenField()));
+
+// `details` is null if the result's folder is missing.
+async function fieldView(field, date) {
+  const result = nearestResult(field, date), newest = result.date === date ? result : resultsOf(field).at(-1);
+  const [details, latest] = await Promise.all([result, newest].map(detailsOf));
+  return { field, result, details, why: whyAnother(result, date, [details, latest].flatMap(one => one?.dates ?? [])) };
+}
+
+async function drawOneField(field) {
+  const turn = turns, result = nearestResult(field, state.date), others = resultsOf(field).filter(one => one !== result);
+  const against = others.find(one => one.date === state.against), earlier = against ?? others.find(one => one.date === result.since);
+  offerDates(resultsOf(field).map(one => one.date), result.date);
+  byId("stage").ariaBusy = true;
+  const [view, details] = await Promise.all([fieldView(field, state.date), earlier && detailsOf(earlier)]);
+  if (turn !== turns) return;
+  byId("field").classList.toggle("lost", !view.details);
+  if (view.details) return drawResult(shownView = view, details && { result: earlier, details }, Boolean(against && details));
+  byId("summary").textContent = `The folder ${result.id} is not beside this page. Unpack or copy the whole output.`;
+  picture.show(shownView = null);
+}
+
+// `other` is what a change is measured from. If it was `chosen`, the swipe shows it too.
+function drawResult(view, other, chosen) {
+  const { field, result, details } = view, { ranges, zones } = details, same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+  const comparable = name => same(other?.details.ranges[name], ranges[name]) && same(other.details.sheets[0]?.corners, details.sheets[0]?.corners);
   const layers = [
     "image",
     ...indexLayers(Object.keys(STYLES.indices).filter(name => name in ranges), comparable),
@@ -96,15 +119,33 @@ function drawResult(field, result, details, earlier) {
     ...["uncertainty", "dates"].filter(name => name in ranges),
   ];
   const layer = [state.layer, state.layer.split(":")[0], "image"].find(one => layers.includes(one)), style = layerStyle(layer);
-  const title = style.change ? `${style.title} since ${earlier.result.date}` : style.title;
+  const title = style.change ? `${style.title}, ${other.result.date} to ${result.date}` : style.title;
+  const left = state.cut && leftSide(view, layer, chosen && other), leftStyle = left && layerStyle(left.layer);
   offer(byId("layer"), titled(layers), layer);
-  byId("legend").replaceChildren(...layer === "zones" ? [zoneLegend(zones)] : style.stops ? [rampLegend(title, style.stops)] : []);
+  byId("legend").replaceChildren(
+    ...leftStyle?.stops && left.layer !== layer ? [rampLegend(leftStyle.title, leftStyle.stops)] : [],
+    ...layer === "zones" ? [zoneLegend(zones)] : style.stops ? [rampLegend(title, style.stops)] : []);
+  const dates = resultsOf(field).filter(one => one !== result).map(one => [one.date, dateText(one.date)]);
+  offer(byId("against"), [["", state.cut ? "10 m original" : "The date before"], ...dates], chosen ? state.against : "");
+  byId("against").hidden = !dates.length || !(state.cut || state.layer.endsWith(":change"));
+  byId("divider").firstChild.textContent = chosen ? dateText(other.result.date) : `10 m ${leftStyle?.stops ? leftStyle.title : "picture"}`;
+  byId("divider").lastChild.textContent = chosen ? dateText(result.date) : "Sharpened";
   for (const name of ["patches", "filled"]) byId(name).checked = state[name];
   byId("swipe").checked = state.cut;
-  drawField(field, result, details, style.name in STYLES.indices ? style.name : "ndvi");
-  outlineField(field, details, { ...state, layer });
-  picture.show({ result, details, layer, earlier });
+  drawField(view, style.name in STYLES.indices ? style.name : "ndvi");
+  outlineField(field, details, state);
+  for (const file of previewsOf(result, details)) element("img", { src: address(file) });  // ready for paper
+  picture.shown = { left, right: { result, details, layer, earlier: other } };
   drawCut(state.cut);
+}
+
+// Like is set beside like: the same layer of another date, or else the same index at 10 m.
+function leftSide({ result, details }, layer, other) {
+  const { name, stops } = layerStyle(layer);
+  if (other) return { ...other, layer: !stops ? layer : name in other.details.ranges ? name : "image" };
+  const index = layer === "zones" ? zoneIndex(details.zones[0]).toLowerCase() : name;
+  const shared = [index, layer === "zones" && "ndvi"].find(one => one in STYLES.indices && one in details.ranges);
+  return { result, details, original: true, layer: details.indices_at_10m && shared || "image" };
 }
 
 function drawCut(cut) {
@@ -118,35 +159,25 @@ async function showValues({ containerPoint: { x, y } }) {
   if (asked === showValues.asked) Object.assign(byId("values"), { textContent: lines.join("\n"), hidden: !lines.length });
 }
 
-function finishPages() {
-  FIELDS.forEach((field, position) => {
-    const page = byId("pages").children[position], key = page.querySelector(".key");
-    if (field.results.length > 1) drawSeason(page.querySelector(".chart"), field, "ndvi", field.results.at(-1));
-    if (field.printed.length > 1 && key.children.length < 2) key.append(rampLegend("NDVI", STYLES.indices.ndvi.stops));
-  });
-}
-
 byId("back").onclick = () => openField();
-byId("date").onchange = ({ target }) => go({ date: target.value });
+for (const name of ["date", "against"]) byId(name).onchange = ({ target }) => go({ [name]: target.value });
 byId("layer").onchange = ({ target }) => go({ [chosenField() ? "layer" : "colour"]: target.value });
 byId("filter").oninput = ({ target }) => go({ filter: target.value });
 byId("swipe").onchange = ({ target }) => go({ cut: target.checked ? "50" : "" });
 byId("cut").oninput = ({ target }) => drawCut(target.value);
 byId("cut").onchange = ({ target }) => go({ cut: target.value });
 for (const name of ["patches", "filled"]) byId(name).onchange = ({ target }) => go({ [name]: target.checked ? "on" : "" });
-byId("print").onclick = async () => {
-  const images = [...document.querySelectorAll("#pages article:not([hidden]) img")];
-  await Promise.allSettled(images.map(image => Object.assign(image, { loading: "eager" }).decode()));
-  print();
-};
+byId("print").onclick = () => printPaper(false);
+byId("print-all").onclick = () => printPaper(true);
 map.on("mousemove click", showValues).on("moveend", () => {
   const { lat, lng } = map.getCenter();
   state.at = `${lat.toFixed(6)},${lng.toFixed(6)},${map.getZoom()}`;
   remember();
-  nameFields(chosenField());
+  nameShownFields();
 });
-addEventListener("beforeprint", finishPages);
+addEventListener("beforeprint", preparePaper);
+addEventListener("afterprint", () => byId("pages").replaceChildren());
 addEventListener("popstate", followAddress);
-document.querySelector("main").classList.toggle("single", FIELDS.length === 1);
-byId("table").classList.toggle("one-date", DATES.length === 1);
+history.scrollRestoration = "manual";
+document.body.classList.toggle("one-date", DATES.length < 2);
 followAddress();

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import shapely
 
 from s2superf.core.bands import BANDS, FINE, OFFSET
-from s2superf.core.errors import NoImageryError, S2SuperFError, UsageError
+from s2superf.core.errors import NoImageryError, S2SuperFError, UsageError, some
 from s2superf.core.geometry import LONLAT, projected
 from s2superf.core.grid import Box
 from s2superf.core.settings import SourceSettings
@@ -86,7 +86,8 @@ class FileSource:
         planes: list[Plane] = []
         undated: list[UsageError] = []
         passed_over: list[UsageError] = []
-        for read in self._readers():
+        skipped: list[str] = []
+        for read in self._readers(skipped):
             try:
                 planes += read()
             except UndatedError as error:
@@ -94,7 +95,9 @@ class FileSource:
             except NoReflectanceError as error:
                 passed_over.append(error)
             except UnreadableError as error:
-                self._skip(error)
+                skipped.append(self._skipped(error))
+        if skipped:
+            log.warning(f"Left out {len(skipped)} file(s): {some(skipped)}")
         if not planes and (undated or passed_over):
             raise (undated or passed_over)[0]
         if not planes:
@@ -108,13 +111,13 @@ class FileSource:
             log.info(f"Passed over {len(passed_over)} file(s) that hold no reflectance")
         return scenes
 
-    def _readers(self) -> Iterator[Callable[[], list[Plane]]]:
+    def _readers(self, skipped: list[str]) -> Iterator[Callable[[], list[Plane]]]:
         files: list[File] = []
         for file in files_under(self._root):
             try:
                 files += members_of(file) if file.suffix == ".zip" else [file]
             except UnreadableError as error:
-                self._skip(error)
+                skipped.append(self._skipped(error))
         products = {
             f.name.parent: (f, list[File]()) for f in files if METADATA.fullmatch(f.name.name)
         }
@@ -140,10 +143,11 @@ class FileSource:
             elif not file.member and (file.suffix in CUBES or file.path.is_dir()):
                 yield partial(planes_of_cube, file.path, str(file.name), self.settings.band_order)
 
-    def _skip(self, error: S2SuperFError) -> None:
+    def _skipped(self, error: S2SuperFError) -> str:
+        """Why, if that is allowed."""
         if not self.settings.skip_unreadable:
             raise error
-        log.warning(f"Left out: {str(error).partition('; check it')[0]}")
+        return str(error).partition("; check it")[0]
 
 
 def _scene(planes: dict[str, Plane]) -> Scene:

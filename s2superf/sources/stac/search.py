@@ -19,7 +19,7 @@ from pystac_client.exceptions import APIError
 from pystac_client.stac_api_io import StacApiIO
 from requests.exceptions import ChunkedEncodingError
 
-from s2superf.core.errors import S2SuperFError, TransientError, UsageError, redacted
+from s2superf.core.errors import S2SuperFError, TransientError, UsageError, redacted, some
 from s2superf.core.geometry import neighbourhoods
 from s2superf.core.times import Period
 from s2superf.sources.choice import all_but_odd
@@ -156,6 +156,7 @@ class Catalog:
     @cached_property
     def _static_items(self) -> list[tuple[str, pystac.Item]]:
         found, waiting, seen = [], [(*self._start, "sentinel-2")], {self._start[1]}
+        missing = []
         with self._failures():
             while waiting:
                 document, address, parent = waiting.pop()
@@ -168,9 +169,12 @@ class Catalog:
                     href = make_absolute_href(link["href"], address)
                     if link["rel"] in ("child", "item") and href not in seen:
                         seen.add(href)
-                        waiting += [
-                            (one, href, document["id"]) for one in self._linked(href, link["rel"])
-                        ]
+                        if linked := self._linked(href, link["rel"]):
+                            waiting.append((linked, href, document["id"]))
+                        else:
+                            missing.append(redacted(href).rpartition("/")[2])
+        if missing:
+            log.warning(f"Left out {len(missing)} item(s), as missing or no JSON: {some(missing)}")
         parents = {address: parent for _, address, parent in found}
         items = _items((document, address) for document, address, _ in found)
         return [
@@ -181,11 +185,11 @@ class Catalog:
     def _document(self, href: str) -> Any:
         return json.loads(self.io.read_text(href) if "://" in href else Path(href).read_bytes())
 
-    def _linked(self, href: str, relation: str) -> list[dict[str, Any]]:
+    def _linked(self, href: str, relation: str) -> dict[str, Any] | None:
         """An item that is missing or broken is left out; a whole child never is."""
         try:
             document = self._document(href)
-            return [document | {"type": document["type"]}]
+            return dict(document | {"type": document["type"]})
         except (APIError, OSError, ValueError, KeyError, TypeError) as error:
             passing = isinstance(error, APIError) and getattr(error, "status_code", None) not in (
                 404,
@@ -193,10 +197,7 @@ class Catalog:
             )
             if relation != "item" or passing:
                 raise
-            log.warning(
-                f"Left out the item {redacted(href).rpartition('/')[2]}: it is missing or no JSON"
-            )
-            return []
+            return None
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
