@@ -3,8 +3,10 @@ import os
 import numpy as np
 import pytest
 import torch
+from browsing import browser  # noqa: F401
 from distributed import Client
 from faults import check, finish, job, undisturbed  # noqa: F401
+from season import simulate_season
 from support import END, Site, dask_scheduler, dask_worker
 
 import s2superf
@@ -46,6 +48,11 @@ def site(ground, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     items = write_scenes(folder / "scenes", series, coarse=True)
     return Site(series, items, write_catalog(folder, items))
+
+
+@pytest.fixture(scope="session")
+def season(tmp_path_factory):
+    return simulate_season(tmp_path_factory.mktemp("season"))
 
 
 @pytest.fixture(scope="session")

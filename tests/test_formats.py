@@ -29,7 +29,7 @@ def test_a_ratio_of_stored_numbers_is_the_ndvi(site, run):
         assert np.abs(file.read() / 1e4 - site.series.frames[7, :, 20:50, 20:50]).max() < 1e-4
 
 
-@pytest.mark.parametrize("version", [1, 3])
+@pytest.mark.parametrize("version", [1, 3, 5])
 def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, version):
     released = FORMAT_1.with_name(f"format-{version}")
     output = shutil.copytree(released, tmp_path / "out")
@@ -40,6 +40,9 @@ def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, ve
     for date, item in zip(properties["s2superf:dates"], site.items, strict=False):
         date["scenes"] = [item.id]
     properties["s2superf:scenes_found"] = [d["scenes"][0] for d in properties["s2superf:dates"]]
+    if version == 5:  # it knows its scenes by fingerprints, which hold their files' times
+        fresh = run(**settings, end="2025-06-16", output=tmp_path / "fresh")
+        properties["s2superf:inputs"] = record(fresh.items[0])["inputs"]
     path.write_text(json.dumps(document))
     before = {file: file.read_bytes() for file in path.parent.rglob("*.*")}
 
@@ -48,7 +51,7 @@ def test_a_job_goes_on_in_an_output_of_an_earlier_format(site, run, tmp_path, ve
     new = run(**settings)
     assert before == {file: file.read_bytes() for file in path.parent.rglob("*.*")}
     items = pystac.Catalog.from_file(output / "catalog.json").get_items()
-    assert [item.properties["s2superf:format_version"] for item in items] == [version, 5]
+    assert [item.properties["s2superf:format_version"] for item in items] == [version, 6]
     assert hashlib.sha256(WEIGHTS.read_bytes()).hexdigest()[:12] == record(new.items[0])["decoder"]
     rows = list(csv.DictReader((output / "ndvi.csv").read_text("utf-8-sig").splitlines()))
     (stored,) = csv.DictReader((released / "ndvi.csv").read_text("utf-8-sig").splitlines())

@@ -233,3 +233,17 @@ def test_the_plugin_runs_a_selection_and_an_extent_and_can_be_cancelled(site, tm
     assert found["cancelled"]["fields"] == [] and found["cancelled"]["loaded"] == {}
     assert max(found["cancelled"]["progress"]) < 85
     assert not found["refused"]["ok"] and "ndxyz names no single index" in found["refused"]["log"]
+
+
+def test_changes_and_a_composite_have_their_groups(season, tmp_path):
+    output = shutil.copytree(season.folder / "out", tmp_path / "out")
+    season.run(output=output, date="composite")
+    s2superf.change(output=output, start="2025-06-11", end="2025-06-21")
+    found, picture = opened_in_qgis(output, tmp_path)
+    assert all(layer["valid"] for layer in found["layers"]) and "client" in found["columns"]
+    assert found["groups"][0] == "Change" and found["groups"][-1].startswith(
+        "Composite, 2025-06-01"
+    )
+    change = picture("Change in NDVI, 2025-06-11 to 2025-06-21")
+    assert change[180, 60, :3].tolist() == [140, 81, 10] and change[20, 20, :3].min() > 220
+    assert picture("True colour, composite, 2025-06-01 to 2025-07-06")[..., 3].min() == 255

@@ -11,8 +11,10 @@ from pathlib import Path
 import numpy as np
 import pystac
 import pytest
+import shapely
 import torch
 from scipy import ndimage
+from season import table
 from support import ROOT, area, bicubic, pixels, record, reflectance, rms, values
 
 import s2superf
@@ -223,3 +225,20 @@ def test_recorded_items(name, offset, orbit, charges):
     assert (scene.address.provider.token_url is not None) == name.startswith("planetary")
     assert (scene.address.provider.s3_endpoint is not None) == name.startswith("cdse")
     assert "B04" in scene.address.href and ("scl" in scene.assets) == (scene.level == "L2A")
+
+
+def test_flanders_haze_is_flagged_and_its_patch_does_not_flicker(run):
+    corners = (19, 33), (36, 24.5), (39, 24), (42, 42.5), (36.5, 45), (33, 32.5), (20, 36)
+    field = shapely.Polygon([(501360 + 10 * x, 5629680 - 10 * y) for x, y in corners])
+    period = {"start": "2018-06-26", "end": "2018-07-25", "date": "all", "scale": 3}
+    result = run(field, aoi_crs="EPSG:32631", catalog=DATA / "flanders-west/catalog.json", **period)
+    rows = table(result.output).set_index("date")
+    assert rows["flags"]["2018-07-05"] == "haze" and abs(rows.ndvi_change["2018-07-08"]) < 0.02
+    assert len(rows) == 6 and rows.patches_ha.between(0.08, 0.25).all()
+
+
+def test_narrabeen_passes_over_a_date_with_thin_cloud_on_the_sea(run):
+    sea = area(Box(110, 70, 190, 130).moved(-626969, 34205), 32756)
+    period = {"start": "2022-07-08", "end": "2022-08-14", "scale": 2}
+    (item,) = run(**sea, **period, catalog=DATA / "narrabeen/catalog.json").items
+    assert str(item.date) == "2022-08-07"

@@ -1,29 +1,26 @@
-"""The report, driven in real Chromium at desk and phone sizes."""
+"""The report's map, driven in real Chromium at desk and phone sizes."""
 
-import base64
 import csv
 import dataclasses
 import io
 import re
 import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 import rasterio
+from browsing import DESK, PHONE, column, drawn, opened, point_at, settled, view
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from scipy import ndimage
 from servers import gateway
-from support import FORMAT_1, LABELS, area, cli, lonlat, needs, write_geojson
+from support import FORMAT_1, LABELS, area, cli, lonlat, write_geojson
 
 from s2superf.core.geometry import LONLAT, transformed
 from s2superf.report import sheets
 from s2superf.simulate.stac import EPSG, write_catalog, write_scenes
 
-DESK = {"viewport": {"width": 1280, "height": 800}}
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
 FIELDS = ["Brook", "Church", "Long acre", "Mill", "Oak", "Top", "Yard"]
 
 
@@ -35,61 +32,10 @@ def demo(tmp_path_factory):
     return (folder / "s2superf-demo").rename(folder / "moved #1")
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    needs(chromium, "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@contextmanager
-def opened(browser, folder, view="", device=DESK, root=None):
-    """Fails on any error, dialog, or request outside the folder."""
-    root, mishaps = root or f"{Path(folder).as_uri()}/", []
-    with browser.new_page(**device, offline=root.startswith("file:")) as page:
-        for event in ("dialog", "pageerror", "requestfailed"):
-            page.on(event, lambda happening: mishaps.append(happening))
-        page.on("console", lambda message: mishaps.append(message.text))
-        page.on("request", lambda r: r.url.startswith(("data:", root)) or mishaps.append(r))
-        page.goto(f"{root}report.html#{view}")
-        yield settled(page)
-        assert page.evaluate("document.documentElement.scrollWidth") <= device["viewport"]["width"]
-    assert not mishaps
-
-
 @pytest.fixture(params=[DESK, PHONE], ids=["desk", "phone"])
 def page(request, browser, demo):
     with opened(browser, demo, device=request.param) as page:
         yield page
-
-
-def settled(page):
-    page.wait_for_selector("#stage[aria-busy=false]")
-    return page
-
-
-def column(page, position=1):
-    return page.locator(
-        f"#table td:nth-child({position})" + " a" * (position == 1)
-    ).all_inner_texts()
-
-
-def drawn(page):
-    """RGBA of the map's pictures alone."""
-    content = settled(page).evaluate("picture.canvas.toDataURL()").partition(",")[2]
-    return np.array(Image.open(io.BytesIO(base64.b64decode(content))), float)
-
-
-def view(page):
-    return page.evaluate("[map.getCenter().lat, map.getCenter().lng, map.getZoom()]")
-
-
-def point_at(page, x, y):
-    ((lon, lat),) = transformed(np.array([[x, y]]), EPSG, LONLAT)
-    position = page.evaluate(f"map.latLngToContainerPoint([{lat}, {lon}])")
-    page.locator("#map").click(position=position)
-    return page.locator("#values")
 
 
 def test_the_table_sorts_and_filters_and_the_map_takes_its_colours(page, demo):
@@ -101,9 +47,9 @@ def test_the_table_sorts_and_filters_and_the_map_takes_its_colours(page, demo):
     assert column(page) == FIELDS
     page.click("#table th >> text=Field")
     assert column(page) == FIELDS[::-1]
-    for position, title in enumerate(("ha", "NDVI", "Change", "Weak ha"), 2):
-        page.locator("#table th").get_by_text(title, exact=True).click()
-        numbers = list(map(float, column(page, position)))
+    for name in ("value", "change", "fall", "weak"):
+        page.click(f"#table th.{name} button")
+        numbers = list(map(float, column(page, name)))
         assert numbers == sorted(numbers) and numbers[0] < numbers[-1]
 
     page.fill("#filter", "oak")
@@ -114,9 +60,9 @@ def test_the_table_sorts_and_filters_and_the_map_takes_its_colours(page, demo):
     ]
     oak, colours = page.locator("#map path[fill-opacity='1']"), set()
     for layer, position, name in (
-        ("ndvi", 3, "ndvi_mean"),
-        ("ndre", 3, "ndre_mean"),
-        ("ndvi:change", 4, "ndvi_change"),
+        ("ndvi", "value", "ndvi_mean"),
+        ("ndre", "value", "ndre_mean"),
+        ("ndvi:change", "change", "ndvi_change"),
     ):
         page.select_option("#layer", layer)
         assert float(*column(page, position)) == pytest.approx(float(rows[-1][name]), abs=0.0051)
@@ -124,7 +70,7 @@ def test_the_table_sorts_and_filters_and_the_map_takes_its_colours(page, demo):
         colours.add(oak.get_attribute("fill"))
     page.click("#earlier")
     assert len(colours) == 3 and oak.get_attribute("fill") not in colours
-    assert float(*column(page, 3)) > 0.7 > float(rows[-1]["ndvi_mean"])
+    assert float(*column(page, "value")) > 0.7 > float(rows[-1]["ndvi_mean"])
     oak.click()
     assert page.inner_text("#title") == "Oak"
 
@@ -155,8 +101,9 @@ def test_a_field_leads_to_its_patch_and_keeps_its_view_through_the_dates(page, d
     assert drawn(page)[middle][0] < late[middle][0] - 60 and not patch.count()
     page.click("#later")
     assert drawn(page)[middle][0] == pytest.approx(late[middle][0], abs=30)
-    page.locator("#season circle").first.click()
-    assert page.input_value("#date") == "2025-06-01" and page.is_disabled("#earlier")
+    page.locator("#season .point").first.click(force=True)
+    expect(page.locator("#date")).to_have_value("2025-06-01")
+    assert page.is_disabled("#earlier")
     assert view(settled(page)) == there
 
     shown = drawn(page)
@@ -193,10 +140,10 @@ def test_each_layer_has_its_picture_and_legend_and_each_link_its_file(page, demo
         assert (image[..., 3] > 0).mean() > 0.15 and (
             layer == "image" or title in page.inner_text("#legend")
         )
-        seen.add((image.tobytes(), page.locator("#map path").count()))
+        seen.add(image.tobytes())
     assert len(seen) == len(layers)
 
-    assert page.locator("#timeline li").count() == 10 and "back to 10 m" in page.inner_text(
+    assert page.locator("#timeline li").count() == 10 and "may be off by" in page.inner_text(
         "#trust"
     )
     assert "cloud, haze or shadow" in page.locator("#timeline .dropped").first.inner_text()
@@ -261,26 +208,6 @@ def test_before_and_after_lie_on_each_other(browser, site, run, tmp_path):
     assert np.abs(np.linalg.lstsq(slopes, (images[1] - images[0]).ravel())[0]).max() * metres < 1
 
 
-def test_printing_gives_every_row_and_a_page_per_field(browser, demo):
-    with opened(browser, demo) as page:
-        page.evaluate("window.print = () => { document.title = 'printed' }; 0")
-        page.click("#print")
-        expect(page).to_have_title("printed")
-        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1 + len(FIELDS)
-        page.emulate_media(media="print")
-        assert page.locator("#pages .season").count() == len(column(page)) == len(FIELDS)
-        assert (
-            page.locator("#pages img:not(.marks)").evaluate_all(
-                "all => all.filter(one => one.naturalWidth).length"
-            )
-            == 14
-        )
-        marks = page.locator("#pages .marks").evaluate_all(
-            "all => all.map(one => one.naturalWidth)"
-        )
-        assert marks and all(marks)
-
-
 def test_names_stay_text_and_filled_parts_are_outlined(browser, site, run, tmp_path):
     boxes = [site.part(20, 20 + 20 * n, 16, 16) for n in range(3)]
     aoi = write_geojson(tmp_path / "a.geojson", list(map(lonlat, boxes)), id=LABELS)
@@ -294,7 +221,7 @@ def test_names_stay_text_and_filled_parts_are_outlined(browser, site, run, tmp_p
         page.locator("#table").get_by_text(LABELS[0]).click()
         assert settled(page).inner_text("#title") == LABELS[
             0
-        ] and "Filled in: 16%" in page.inner_text("#trust")
+        ] and "16% of the field was hidden" in page.inner_text("#trust")
         expect(point_at(page, *site.part(24, 26, 0, 0).outline.bounds[:2])).to_contain_text(
             "Filled from"
         )

@@ -1,11 +1,13 @@
 import datetime as dt
+import logging
 import subprocess
 import sys
 
 import pytest
 from support import cli
 
-from s2superf.core.errors import UsageError, redacted
+from s2superf.console import console
+from s2superf.core.errors import UsageError, redacted, warn_of_each
 from s2superf.core.settings import Settings
 
 
@@ -104,3 +106,18 @@ def test_excluded_dates_as_typed(typed, meant):
             Settings.of(**given, exclude_dates=typed)
     else:
         assert Settings.of(**given, exclude_dates=typed).exclude_dates == meant
+
+
+def test_a_repeated_warning_is_printed_once_with_its_count(capsys):
+    log = logging.getLogger("s2superf.test")
+    with pytest.raises(SystemExit), console() as out:
+        for _ in range(3):
+            log.warning("A worker stopped; starting another")
+        warn_of_each(log, dict.fromkeys("abcdefg", "too cloudy") | {"h": "broken"}, "{} failed: {}")
+        out.finish([], None)
+    assert capsys.readouterr().err.splitlines() == [
+        "Warning: A worker stopped; starting another",
+        "Warning: a, b, c, d, e and 2 more failed: too cloudy",
+        "Warning: h failed: broken",
+        'Warning: "A worker stopped; starting..." came 3 times',
+    ]

@@ -71,11 +71,11 @@ def test_zones_are_clean_and_follow_the_crop(farm, file):
     assert zones.is_valid.all() and zones.explode().area.min() > 2000
     assert zones.count_coordinates().max() < 60
     for number, count in ((HALVED, 2), (THIRDS, 3)):
-        own, inner = zones[zones.field == str(number)], boxes[number].padded(-1).outline
+        own, whole = zones[zones.field == str(number)], boxes[number].outline
         assert list(own.zone) == list(range(1, count + 1)) and own.ndvi.is_monotonic_increasing
-        assert (own.union_all() ^ inner).area < 0.002 * inner.area
-        assert own.area.sum() == pytest.approx(inner.area, rel=0.002)
-        assert list(own.area_ha) == pytest.approx([inner.area / count / 1e4] * count, rel=0.15)
+        assert (own.union_all() ^ whole).area < 0.002 * whole.area
+        assert own.area.sum() == pytest.approx(whole.area, rel=0.002)
+        assert list(own.area_ha) == pytest.approx([whole.area / count / 1e4] * count, rel=0.15)
     weakest = zones[(zones.field == str(HALVED)) & (zones.zone == 1)]
     assert weakest.centroid.x.item() < boxes[HALVED].outline.centroid.x - 40
 
@@ -85,11 +85,20 @@ def test_the_margin_and_the_smallest_area_are_the_users(farm, tmp_path):
     settings = {"catalog": Path(result.output).with_name("catalog.json"), "end": END, "scale": 2}
     aoi = lonlat(boxes[THIRDS])
     found = s2superf.superresolve(
-        aoi, zone_margin=30, zone_min_ha=1.1, **settings, output=tmp_path / "a"
+        aoi, zone_margin=30, zone_min_ha=1.9, **settings, output=tmp_path / "a"
     )
-    assert list(layer(found, "zones.shp").area) == pytest.approx([140**2], rel=0.01)
+    areas = layer(found, "zones.shp").area
+    assert areas.min() > 19_000 and areas.sum() == pytest.approx(200**2, rel=0.01)
     (item,) = s2superf.superresolve(
         aoi, zones=0, overwrite=True, **settings, output=found.output
     ).items
     assert record(item)["zones"] is None and layer(found, "zones.shp").empty
     assert not Path(found.output, item.id, "zones.geojson").exists()
+
+
+def test_a_strip_that_is_narrower_than_its_margins_has_a_zone(farm, tmp_path):
+    boxes, result = farm
+    strip = boxes[0]._replace(bottom=boxes[0].top + 2).moved(5, 0)
+    settings = {"catalog": Path(result.output).with_name("catalog.json"), "end": END}
+    found = s2superf.superresolve(lonlat(strip), **settings, output=tmp_path)
+    assert layer(found, "zones.shp").area.sum() == pytest.approx(4000, rel=0.01)

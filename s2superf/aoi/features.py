@@ -15,7 +15,8 @@ from s2superf.core.errors import UsageError
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d+)?")
 MOST_STEPS = 200_000_000  # of SQLite's machine, for one --where
 MOST_ATTRIBUTES, LONGEST_ATTRIBUTE = 100, 500  # that a field keeps, and the characters of each
-KML_STYLE = ("altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
+# A row's number and KML's styling, which say nothing of a field.
+TECHNICAL = ("fid", "altitudeMode", "tessellate", "extrude", "visibility", "drawOrder", "icon")
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def common_attributes(rows: list[dict[str, Any]]) -> dict[str, str]:
     """As text, those that all rows have alike. Text that cannot be decoded is left out."""
     common = {}
     for column, value in rows[0].items():
-        if column in KML_STYLE or any(isinstance(r.get(column), Undecodable | bytes) for r in rows):
+        if column in TECHNICAL or any(isinstance(r.get(column), Undecodable | bytes) for r in rows):
             continue
         if (text := spelled(value)) and all(spelled(row.get(column)) == text for row in rows[1:]):
             common[spelled(column)] = text[:LONGEST_ATTRIBUTE]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from s2superf.export.items import StoredItem
 
@@ -76,6 +77,9 @@ def _smooth(series: list[Trend], index: str) -> None:
     penalty = SMOOTHED**3 * bends.T @ bends + TENSION * slopes.T @ slopes
     values = np.array([trend.item.means[index] for trend in series], float)
     smooth = np.linalg.solve(np.diag(weights) + penalty, weights * values)
+    # A stiff curve would swing out beyond a harvest, to values that no date nearby has.
+    nearby = sliding_window_view(np.pad(values, 1, mode="edge"), 3)
+    smooth = smooth.clip(nearby.min(1), nearby.max(1))
     for trend, value in zip(series, smooth.tolist(), strict=True):
         trend.smooth[index] = round(value, 4)
 

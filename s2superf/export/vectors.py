@@ -1,6 +1,6 @@
 """The polygons of all results together: for the project, and for machines and other programs."""
 
-import warnings
+import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -27,6 +27,7 @@ COLUMNS: dict[str, dict[str, type]] = {
         **{"number": int, "since": str, "dates_seen": int, "lat": float, "lon": float},
     },
 }
+LONGEST_NAME, LONGEST_TEXT = 10, 254  # bytes, in a shapefile
 
 
 def gathered(found: list[Trend], read: Callable[[str], list[Feature]]) -> dict[str, list[Feature]]:
@@ -75,26 +76,39 @@ def write_layer(path: Path, layer: str, features: list[Feature], columns: dict[s
     """A shapefile, or a layer of a GeoPackage. A feature may lack some of the `columns`."""
     import pyogrio  # slow to import
 
-    values = [[one["properties"].get(name) for one in features] for name in columns]
-    kinds: dict[type, type] = {str: object, int: np.int32, float: float}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)  # that a shapefile shortens names and text
-        pyogrio.raw.write(
-            path,
-            shapely.to_wkb(
-                np.array([shapely.geometry.shape(f["geometry"]) for f in features], object)
-            ),
-            [
-                np.array([kind() if value is None else value for value in own], kinds[kind])
-                for own, kind in zip(values, columns.values(), strict=True)
-            ],
-            list(columns),
-            [np.array([value is None for value in own], bool) for own in values],
-            layer=layer,
-            crs="EPSG:4326",
-            geometry_type="MultiPolygon",
-            promote_to_multi=True,
-            dataset_options={"VERSION": "1.2"}
-            if path.suffix == ".gpkg"
-            else None,  # for older QGIS
-        )
+    names, shortened = list(columns), path.suffix == ".shp"
+    arrays, missing = [], []
+    for name, kind in columns.items():
+        values = [one["properties"].get(name) for one in features]
+        missing.append(np.array([value is None for value in values], bool))
+        values = [kind() if value is None else value for value in values]
+        if shortened and kind is str:
+            values = [_cut(value, LONGEST_TEXT) for value in values]
+        arrays.append(np.array(values, {str: object, int: np.int32}.get(kind, float)))
+    pyogrio.raw.write(
+        path,
+        shapely.to_wkb(np.array([shapely.geometry.shape(f["geometry"]) for f in features], object)),
+        arrays,
+        _short_names(names) if shortened else names,
+        missing,
+        layer=layer,
+        crs="EPSG:4326",
+        geometry_type="MultiPolygon",
+        promote_to_multi=True,
+        dataset_options=None if shortened else {"VERSION": "1.2"},  # for older QGIS
+    )
+
+
+def _short_names(names: list[str]) -> list[str]:
+    """GDAL would shorten them too, but it says so on stderr, past all logging."""
+    found: dict[str, str] = {}
+    for position, name in enumerate(names):
+        short = _cut(re.sub(r"\W", "_", name), LONGEST_NAME)
+        if short.casefold() in found:
+            short = _cut(short, LONGEST_NAME - len(suffix := f"_{position}")) + suffix
+        found[short.casefold()] = short
+    return list(found.values())
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode(errors="ignore")

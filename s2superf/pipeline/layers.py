@@ -136,7 +136,8 @@ def solve_layers(
 
 def _composite(renderer: Renderer, burst: Burst, dates: list[int]) -> tuple[Image, Own]:
     """Its original is the same mixture of the dates' own 10 m pixels."""
-    image, shares = renderer.composite()
+    haze = torch.from_numpy(burst.haze[dates, None]).to(renderer.frames.values)
+    image, shares = renderer.composite(haze)
     frames, seen = burst.frames[dates], burst.ground[dates]
     weights = shares.cpu().numpy() * (seen[:, None] & np.isfinite(frames))
     with np.errstate(invalid="ignore"):  # NaN is right where nothing has weight

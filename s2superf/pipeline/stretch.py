@@ -12,9 +12,9 @@ from s2superf.export.items import StoredItem
 
 WHITES = (0.12, USUAL_WHITE, 0.55, 1.0)  # dark forest, usual ground, desert, snow
 DARK = 0.07  # reflectance that nearly all of a dark site stays under
-CLEAR_AIR = np.array([0.02, 0.04, 0.068])  # what it adds to red, green and blue under a high sun
+CLEAR_AIR = np.array([0.02, 0.035, 0.068])  # what it adds to red, green and blue under a high sun
 AIR_MASSES = (0.7, 1.4)  # the least and the most of that, in the mountains and under a low sun
-DARKEST = 0.005  # reflectance, of the darkest ground
+DARKEST = 0.007  # reflectance, of the darkest ground
 
 
 class Stretch(NamedTuple):

@@ -14,7 +14,7 @@ from s2superf.core.errors import DiskFullError, S2SuperFError, TransientError, a
 from s2superf.core.fingerprint import digest, fingerprint
 from s2superf.core.gdal import GDAL_ERRORS, unplaced_quietly
 from s2superf.core.geometry import LONLAT, feature, projected
-from s2superf.core.products import OF_FIT
+from s2superf.core.products import OF_FIT, RASTERS
 from s2superf.export.draft import Draft, Part
 from s2superf.export.items import Stamp, StoredItem, new_item, stamp_of
 from s2superf.export.losses import LOSSES, loss_table
@@ -136,7 +136,7 @@ def _finish(
     slab = cache(partial(Slab, stitcher, draft.grid, draft.outline))
 
     def values(product: str) -> np.ndarray:
-        raster = draft.rasters[product]
+        raster = draft.rasters.get(product) or RASTERS[product]
         return raster.values(slab().layer(raster.layer, True))
 
     crs = str(draft.grid.crs)

@@ -33,7 +33,7 @@ def on_paper(rgb: np.ndarray) -> bytes:
 def cut_out(rgb: np.ndarray) -> bytes:
     """A WebP in which no data is transparent."""
     planes = np.dstack([*rgb[::-1], rgb.all(0) * np.uint8(255)])
-    return cv2.imencode(".webp", planes, [cv2.IMWRITE_WEBP_QUALITY, 80])[1].tobytes()
+    return cv2.imencode(".webp", planes, [cv2.IMWRITE_WEBP_QUALITY, 92])[1].tobytes()
 
 
 def side_by_side(pictures: Sequence[np.ndarray]) -> bytes:

@@ -107,9 +107,9 @@ class Timeline:
             1 - ranked[0],
         )
 
-    def typical(self, sharpening: Tensor | float = 1) -> Dated:
+    def typical(self, haze: Tensor, sharpening: Tensor | float = 1) -> Dated:
         """The canvas in the ground's typical state. Its `source` is the date that gives most."""
-        shares = typical_shares(self.images, self.weights)
+        shares = typical_shares(self.images, self.weights, haze)
         gain = inpainted((shares * self.gains).sum(0), (shares.sum(0) > 0.5).float())
         residual, nothing = (shares * self.residuals).sum(0), torch.zeros_like(shares[0])
         canvas = self._canvas_under(gain, residual, sharpening)

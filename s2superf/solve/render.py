@@ -77,9 +77,12 @@ class Renderer:
         error = _error(seen, values[0], weights[0])
         return Image(reflectance, deviation, dated.source, seen, error)
 
-    def composite(self) -> tuple[Image, Tensor]:
-        """The ground in its typical state, and the share (date, 1, row, column) of each date."""
-        dated = self.timeline.typical(self.sharpening)
+    def composite(self, haze: Tensor) -> tuple[Image, Tensor]:
+        """The ground in its typical state, and each date's share in it.
+
+        That and `haze` are (date, 1, row, column).
+        """
+        dated = self.timeline.typical(haze, self.sharpening)
         canvas, reflectance, deviation = self._rendered(dated, lambda: doubt(dated, self.timeline))
         aligned = to_canvas_grid(
             inpainted(self.frames.values, self.frames.weights), self.fit.affine

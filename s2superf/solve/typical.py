@@ -12,18 +12,20 @@ from s2superf.solve.filters import local_mean
 STEPS = 5  # of Weiszfeld's iteration
 ALIKE = 0.04  # the relative difference within which dates count the same
 DIM = 0.04  # reflectance that is added before comparing, since dark bands are mostly air and noise
+HAZY = 0.012  # the haze at which a date counts half
 COMPARED_BLUR = 1.0  # pixels
 # A date fades toward the end of its clear part: over these sigmas in pixels, and to these shares.
 FADES = ((1.2, 1e-3), (6.0, 1e-2))
 BEYOND = 1e-2  # what a date counts for just outside its mask, where its smooth gain still reaches
 
 
-def typical_shares(images: Tensor, weights: Tensor) -> Tensor:
+def typical_shares(images: Tensor, weights: Tensor, haze: Tensor) -> Tensor:
     """(date, 1, row, column), which sum to 1 near any ground that is seen.
 
     `images` (date, band, row, column) are aligned, and `weights` says where each is clear.
+    `haze` is like those, and says how far blue lies evenly above the nearest dates.
     """
-    trust = _faded(weights)
+    trust = _faded(weights) / (1 + (haze.clamp_min(0) / HAZY) ** 4)
     shares = _normalised(trust)
     for _ in range(STEPS):
         typical = (shares * images).sum(0)

@@ -25,7 +25,7 @@ class StackSource(FileSource):
     def name(self) -> str:
         return "the stack"
 
-    def _readers(self) -> Iterator[Callable[[], list[Plane]]]:
+    def _readers(self, skipped: list[str]) -> Iterator[Callable[[], list[Plane]]]:
         yield self.planes.copy
 
 

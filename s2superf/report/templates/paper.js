@@ -75,9 +75,9 @@ function fieldMaps({ field, result, details }) {
     ...previewsOf(result, details).map((file, n) => [preview(file), legends[n]]),
     ...details.zones.length ? [[zones, zoneLegend(details.zones)]] : [],
   ];
-  const width = Math.floor(PAPER_WIDTH / panels.length) - 8;
+  const width = PAPER_WIDTH / 2 - 8;
   return element("div", { className: "panels" }, ...panels.map(([base, legend]) =>
-    element("div", { style: `width: ${width}px` }, paperMap([field], width, 330, project => [...base(project), paperShape(field.outline, project), ...marks(project)]), legend)));
+    element("div", { style: `width: ${width}px` }, paperMap([field], width, 240, project => [...base(project), paperShape(field.outline, project), ...marks(project)]), legend)));
 }
 
 // Its chart can be drawn only once it is in the document.

@@ -39,7 +39,7 @@ function drawSeasons(container, fields, index, { shown, choose, width } = {}) {
   };
   const key = [
     ...fields.length > 1 ? fields.map((one, n) => element("span", {}, swatch(colours[n]), one.label)) : [],
-    "Dots are measured, and the curve is smoothed. Hollow dots are hazy or unlike their neighbours, and count less.",
+    "Dots are measured. Hollow ones are hazy or a spike, and count less in the curve.",
     typical.length > 1 && ` Dashed: the median of ${plural(peers.length, `other ${field.crop ? `${field.crop} ` : ""}field`)}.`,
   ];
   if (container.firstChild) Plotly.purge(container.firstChild);

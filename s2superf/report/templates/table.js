@@ -28,7 +28,7 @@ function tableRows({ date, filter, only, sort }, index) {
   const matches = matcher(filter), wanted = [...new URLSearchParams(only)], key = sort.replace("-", ""), sign = key === sort ? 1 : -1;
   return FIELDS.map((field, order) => {
     const result = resultOn(field, date), fall = largestFall(field, index, date), old = Boolean(result) && result.date !== date;
-    return { field, result, old, largest: fall, name: order, area: field.area, value: result?.values[index], change: result?.changes[index], fall: fall?.depth, weak: result?.weak };
+    return { field, result, old, largest: fall, name: order, area: field.area, value: result?.values[index], change: result?.changes[index], fall: fall?.depth ?? (result?.since ? 0 : null), weak: result?.weak };
   })
     .filter(({ field, result }) => matches(field, result?.flags ?? []) && wanted.every(([name, value]) => field.attributes[name] === value))
     .sort((a, b) => (a[key] == null) - (b[key] == null) || sign * (a[key] - b[key]));
@@ -66,7 +66,7 @@ function cellsOf(row, date, index, colour) {
   return [
     cell("name", swatch(colour), fieldLink(field, date), note(groups), element("small", { className: "warning" }, notes.filter(Boolean).join(", "))),
     cell("area", fixed(row.area, 1)),
-    cell("value", fixed(row.value), index === "ndvi" && result?.overCrop != null && note(`${signed(result.overCrop)} on crop`)),
+    cell("value", fixed(row.value), index === "ndvi" && result?.overCrop != null && note(`${signed(result.overCrop)} vs crop`)),
     cell("change", signed(row.change), row.change != null && note(`since ${result.since.slice(5)}`)),
     cell("fall", fixed(row.fall), largest && day(largest.from.date), largest && day(largest.to.date)),
     cell(row.weak ? "weak found" : "weak", row.weak === 0 ? "0" : fixed(row.weak)),
@@ -77,7 +77,7 @@ function tableNotes(rows) {
   const flags = new Set(rows.flatMap(row => row.result?.flags ?? []));
   return paragraphs([
     DATES.length > 1 && "Change is since the field's last date without haze. Fall is its largest up to this date, between the two dates below it.",
-    rows.some(row => row.result?.overCrop != null) && "On crop is how far NDVI lies above the median of that day's other fields of the same crop.",
+    rows.some(row => row.result?.overCrop != null) && "Vs crop is how far NDVI lies above the median of that day's other fields of the same crop.",
     ...[...flags].map(flag => FLAGS[flag].meaning),
   ]);
 }

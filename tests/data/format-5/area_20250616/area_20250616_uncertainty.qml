@@ -1,0 +1,15 @@
+<!DOCTYPE qgis PUBLIC 'http://mrcc.com/qgis.dtd' 'SYSTEM'>
+<qgis version="3.22.0" styleCategories="Symbology">
+<pipe>
+  <rasterrenderer type="singlebandpseudocolor" band="1" opacity="1" alphaBand="-1" classificationMin="0.0" classificationMax="0.04">
+    <rastershader>
+      <colorrampshader colorRampType="INTERPOLATED" classificationMode="1" clip="0" minimumValue="0.0" maximumValue="0.04">
+        <item value="0.0" label="0.0" color="#fff7bc" alpha="255"/>
+        <item value="0.01" label="0.01" color="#a1dab4" alpha="255"/>
+        <item value="0.02" label="0.02" color="#41b6c4" alpha="255"/>
+        <item value="0.03" label="0.03" color="#2c7fb8" alpha="255"/>
+        <item value="0.04" label="0.04" color="#253494" alpha="255"/>
+      </colorrampshader>
+    </rastershader>
+  </rasterrenderer>
+</pipe></qgis>
