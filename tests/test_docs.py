@@ -8,28 +8,25 @@ import shlex
 
 import geopandas
 import pytest
+import rasterio
 from pystac.extensions.projection import ProjectionExtension
-from support import END, ROOT, cli, lonlat, write_geojson
+from support import END, ROOT, arguments, lonlat, write_geojson
 
 import s2superf
-from s2superf.cli import run as run_command
+from s2superf.cli import commands
+from s2superf.simulate.stac import EPSG
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-COMMANDS = sorted(
-    {
-        line
-        for page in PAGES
-        for block in blocks(page, "sh")
-        for line in block.splitlines()
-        if re.match("s2superf (run|evaluate|batch)", line)
-    }
-)
+def commands_of(page):
+    lines = (line for block in blocks(page, "sh") for line in block.splitlines())
+    pattern = "s2superf (run|evaluate|batch|export|change)"
+    return [shlex.split(line)[1:] for line in lines if re.match(pattern, line)]
 
 
 @pytest.fixture
@@ -37,25 +34,30 @@ def workspace(site, tmp_path, monkeypatch):
     write_geojson(tmp_path / "field.geojson", [lonlat(site.part(30, 30, 20, 24))])
     write_geojson(tmp_path / "mast.geojson", [lonlat(site.box).centroid])
     plots = [lonlat(site.part(20 + 12 * n, 20, 10, 14)) for n in range(2)]
-    geopandas.GeoDataFrame({"name": ["a", "b"]}, geometry=plots, crs=4326).to_file(
-        tmp_path / "farm.gpkg"
-    )
+    columns = {"name": ["a", "b"], "client": ["Baker", "Novak"], "crop": ["wheat"] * 2}
+    geopandas.GeoDataFrame(columns, geometry=plots, crs=4326).to_file(tmp_path / "farm.gpkg")
+    write_geojson(tmp_path / "town.geojson", [lonlat(site.part(30, 30, 20, 24))])
+    place = f"EPSG:{EPSG}", site.box.geobox(EPSG, 4).transform
+    rasterio.open(tmp_path / "ortho.tif", "w", "GTiff", 8, 8, 1, *place, "uint8").close()
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
-@pytest.mark.parametrize("line", COMMANDS)
-def test_commands(line, workspace, site, scheduler):
-    local = {"catalog": site.catalog, "scheduler": scheduler, "end": END}
-    words = shlex.split(line)[1:]
-    if words[0] == "batch":
-        (text,) = blocks(ROOT / "docs/batch.md", "yaml")
-        extra = "".join(f"  {key}: {value}\n" for key, value in local.items())
-        (workspace / "jobs.yaml").write_text(text.replace("defaults:\n", f"defaults:\n{extra}"))
-        local = {}
-    done = cli(*words, **local, cwd=workspace)
-    assert done.returncode == 0, done.stderr
-    assert "--dry-run" in words or list(workspace.glob("*/report.html"))
+@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.name)
+def test_commands(page, workspace, site, capsys):
+    """In their order, since a recipe builds on its earlier steps."""
+    local = {"catalog": site.catalog, "end": END}
+    for words in commands_of(page):
+        if words[0] == "batch":
+            (text,) = blocks(page, "yaml")
+            extra = "".join(f"  {key}: {value}\n" for key, value in local.items())
+            (workspace / "jobs.yaml").write_text(text.replace("defaults:\n", f"defaults:\n{extra}"))
+        elif words[0] in ("run", "evaluate"):
+            words = [words[0], *arguments(**local), *words[1:]]
+        with pytest.raises(SystemExit) as ended:
+            commands(words, standalone_mode=False)
+        assert ended.value.code == 0, capsys.readouterr().err
+    assert list(workspace.glob("*/report.html"))
 
 
 def test_python(workspace, site, scheduler, monkeypatch):
@@ -74,9 +76,10 @@ def test_python(workspace, site, scheduler, monkeypatch):
 
 def test_the_reference_lists_every_option():
     listed = re.findall(
-        r"^\| `(--[\w-]+)` \|.*\|.*\|$", (ROOT / "docs/commands.md").read_text(), re.MULTILINE
+        r"^\| `(--[\w-]+)` \|", (ROOT / "docs/commands.md").read_text(), re.MULTILINE
     )
-    assert set(listed) == {option.opts[0] for option in run_command.params}
+    options = (commands.commands[name].params for name in ("run", "export", "change"))
+    assert set(listed) == {option.opts[0] for own in options for option in own}
 
 
 def test_links_lead_somewhere():

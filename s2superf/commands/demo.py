@@ -21,6 +21,14 @@ log = logging.getLogger(__name__)
 DATES, SIDE = 10, 640
 END = "2025-07-16"  # the last of those dates
 CLOUDS = {1: 0.3, 4: 1.0, 6: 0.12}
+OWNERS = {
+    "Mill": {"client": "Baker", "crop": "wheat"},
+    "Long acre": {"client": "Baker", "crop": "wheat"},
+    "Brook": {"client": "Baker", "crop": "barley"},
+    "Oak": {"client": "Novak", "crop": "barley"},
+    "Top": {"client": "Novak", "crop": "wheat"},
+    "Church": {"client": "Novak", "crop": "barley"},
+}
 
 
 def run_demo(output: str, progress: TextIO | None = None) -> Result:
@@ -42,6 +50,8 @@ def _simulate(inputs: Path) -> None:
     write_catalog(inputs, write_scenes(inputs / "sentinel-2-l2a", series, coarse=True))
     west, _, _, north = series_box(series).outline.bounds
     placed = (affine_transform(shape, (2, 0, 0, -2, west, north)) for shape in farm.fields.values())
-    fields = zip(placed, farm.fields, strict=True)
-    features = [feature(projected(shape, EPSG, LONLAT), {"name": name}) for shape, name in fields]
+    features = [
+        feature(projected(shape, EPSG, LONLAT), {"name": name} | OWNERS.get(name, {}))
+        for shape, name in zip(placed, farm.fields, strict=True)
+    ]
     write_whole(inputs / "farm.geojson", collection(features))

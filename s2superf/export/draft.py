@@ -17,6 +17,7 @@ from s2superf.core.tone import Tone
 from s2superf.export.stitch import Mosaic
 
 LARGEST_COG = 25_000_000  # 10 m pixels, or 2,500 km²; one worker has to write all of a file
+LARGEST_FIELD = 100_000  # 10 m pixels in the bounding box, or 1,000 ha; more is not one field
 PART = 4096  # 10 m pixels a side
 Part = Box  # rows and columns of a result's 10 m grid
 

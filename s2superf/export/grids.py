@@ -14,7 +14,7 @@ from rasterio.errors import RasterioError
 
 from s2superf.core.errors import UsageError
 from s2superf.core.fingerprint import fingerprint
-from s2superf.core.gdal import unplaced_quietly
+from s2superf.core.gdal import unplaced_quietly, use_working_proj_data
 from s2superf.core.geometry import LONLAT, area_km2, parse_crs, projected
 from s2superf.core.grid import PIXEL, TOLERANCE, Box
 
@@ -40,6 +40,7 @@ class Like:
 
     @classmethod
     def read(cls, location: str) -> Self:
+        use_working_proj_data()
         path = Path(location).expanduser()
         if not path.is_file():
             raise UsageError(f"--like: there is no file {path}")

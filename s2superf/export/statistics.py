@@ -11,7 +11,7 @@ from rasterio.features import shapes
 from s2superf.core.bands import SCALE
 from s2superf.core.counts import ERROR_GAIN, Origin, from_counts
 from s2superf.core.ndvi import BAND_ERROR, ndvi, ndvi_deviation
-from s2superf.export.draft import Draft
+from s2superf.export.draft import LARGEST_FIELD, Draft
 from s2superf.export.filled import FilledParts
 from s2superf.export.rasters import Slab
 
@@ -46,6 +46,7 @@ class Spread:
 class Statistics:
     def __init__(self, draft: Draft) -> None:
         self.filled, self.lakes = FilledParts(draft.time), list[shapely.Geometry]()
+        self.is_field = math.prod(draft.grid.shape) <= LARGEST_FIELD  # else its lakes do not matter
         self.uncertain = "uncertainty" in draft.rasters
         self.converters = {index.name: draft.rasters[index.name].convert for index in draft.indices}
         self.spreads = {name: Spread() for name in ("ndvi", *self.converters)}
@@ -64,7 +65,7 @@ class Statistics:
 
     def add(self, slab: Slab) -> None:
         self.filled.add(slab)
-        if (lakes := slab.layer("lakes", False)[0]).any():
+        if self.is_field and (lakes := slab.layer("lakes", False)[0]).any():
             outlines = shapes(lakes, lakes > 0, transform=slab.grid.transform)
             self.lakes += [shapely.geometry.shape(outline) for outline, _ in outlines]
         cover, (origin, _, _, haze) = slab.cover, slab.layer("origin", False)

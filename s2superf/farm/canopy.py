@@ -15,15 +15,16 @@ from s2superf.core.formulas import Index
 from s2superf.core.geometry import LONLAT, Feature, polygons_of, projected, thinned
 from s2superf.core.ndvi import ndvi, ndvi_deviation
 from s2superf.core.settings import ZoneSettings
+from s2superf.export.draft import LARGEST_FIELD
 from s2superf.export.items import StoredItem
 
 SOURCES = {"ndvi", "reflectance"}  # of which a stored result needs one
-LARGEST = 100_000  # 10 m pixels in the bounding box, or 1,000 ha; more is not one field
 SHOWN = 0.7  # the share of a field that the date itself must show
 FEWEST_PIXELS = 5
 LEAST_INNER = 0.1  # the share of a narrow field that its margin must leave
 MOST_VERTICES = 500  # beyond which an outline is followed less closely
 CORNER_STEPS = 3  # per right angle, where the margin goes round a corner
+BRIGHTEST_WATER = 0.15  # in NIR, which sets it apart from snow and white covers
 USUAL_DEVIATION = 0.006  # reflectance, where the result has no uncertainty
 USUAL_NDVI_DEVIATION = 0.03  # and NDVI, where it has no reflectance either
 
@@ -86,7 +87,7 @@ def canopy_of(
     settings: ZoneSettings,
 ) -> Canopy | None:
     """None if zones are unwanted, or the field is too large, too cloudy or mostly a lake."""
-    if not settings.zones or item.span or item.grid.width * item.grid.height > LARGEST:
+    if not settings.zones or item.span or item.grid.width * item.grid.height > LARGEST_FIELD:
         return None
 
     def on_grid(features: list[Feature]) -> list[shapely.Geometry]:
@@ -148,8 +149,7 @@ def _measured(item: StoredItem, values: Values, name: str) -> tuple[np.ndarray, 
 def _with_water(crop: np.ndarray, bands: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Clear water is too dark to have an NDVI, but unlike deep shade it surely has no crop."""
     red, nir = bands["red"].clip(0), bands["nir"].clip(0)
-    water = bands["green"] > nir
-    water &= np.isnan(crop) | (crop < 0)
+    water = (bands["green"] > nir) & (nir < BRIGHTEST_WATER) & (np.isnan(crop) | (crop < 0))
     if not water.any():
         return crop, water
     dark = ndimage.binary_propagation(water, mask=water | (np.isnan(crop) & np.isfinite(nir)))

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import shapely
@@ -105,7 +105,6 @@ def _amendments(
         stored = read_json(store, f"{item.id}/{name}") if name in item["files"] else {}
         return list(stored.get("features", []))
 
-    @cache
     def canopy(position: int) -> Canopy | None:
         item = items[position]
         if SOURCES.isdisjoint(item.products):

@@ -39,10 +39,11 @@ function outlineField(field, details, state) {
   });
 }
 
-function nameFields(fields) {
+// Beside an open field, its neighbours' names stay on their own ground, or one would pass for its.
+function nameFields(fields, open) {
   names.clearLayers();
-  for (const { text, at } of namesThatFit(fields, onScreen, L.bounds([0, 0], map.getSize()))) {
+  for (const { text, point } of namesThatFit(fields.filter(field => field !== open), onScreen, L.bounds([0, 0], map.getSize()), open)) {
     const name = L.tooltip({ permanent: true, direction: "center", className: "name" });
-    names.addLayer(name.setLatLng(place(...at)).setContent(element("span", {}, text)));
+    names.addLayer(name.setLatLng(map.containerPointToLatLng(point)).setContent(element("span", {}, text)));
   }
 }

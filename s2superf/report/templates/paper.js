@@ -1,6 +1,7 @@
 // The printed pages. Their maps are drawn anew, since the screen's has another size and shape.
 const PAPER_WIDTH = 680;  // CSS pixels, within A4's and Letter's margins
 const PAPER_MARGIN = 14;  // around what a map shows
+const PATCHES_BESIDE = 4;  // the zones' map; a longer list goes below it
 let clips = 0;
 
 // `content` takes the map's `project` and its bounds, and gives what lies over the surroundings.
@@ -70,24 +71,25 @@ function fieldMaps({ field, result, details }) {
   };
   const zones = project => details.zones.map(({ geometry, properties }) =>
     paperShape(geometry, project, { color: "#fff", fillColor: zoneColour(properties.zone, details.zones.length) }));
-  const legends = [element("div", {}, "True colour"), rampLegend("NDVI", STYLES.indices.ndvi.stops)];
-  const panels = [
-    ...previewsOf(result, details).map((file, n) => [preview(file), legends[n]]),
-    ...details.zones.length ? [[zones, zoneLegend(details.zones)]] : [],
-  ];
-  const width = PAPER_WIDTH / 2 - 8;
-  return element("div", { className: "panels" }, ...panels.map(([base, legend]) =>
-    element("div", { style: `width: ${width}px` }, paperMap([field], width, 240, project => [...base(project), paperShape(field.outline, project), ...marks(project)]), legend)));
+  const width = PAPER_WIDTH / 2 - 8, panel = (...content) => element("div", { style: `width: ${width}px` }, ...content);
+  const mapOf = base => paperMap([field], width, 240, project => [...base(project), paperShape(field.outline, project), ...marks(project)]);
+  const legends = ["True colour", rampLegend("NDVI", STYLES.indices.ndvi.stops)];
+  const patches = details.patches.map(patch => element("li", {}, `${patchText(patch, field)} `, element("code", {}, patchPlace(patch).join(", "))));
+  const [hasZones, few] = [details.zones.length > 0, patches.length <= PATCHES_BESIDE], list = element("ol", {}, ...patches);
+  return element("div", {},
+    element("div", { className: "panels" },
+      ...previewsOf(result, details).map((file, n) => panel(mapOf(preview(file)), legends[n])),
+      hasZones && panel(mapOf(zones)),
+      panel(hasZones && zoneLegend(details.zones), few && list)),
+    !few && list);
 }
 
 // Its chart can be drawn only once it is in the document.
 function addFieldPage(view) {
   const { field, result, details, why } = view, chart = element("div");
-  const patches = details.patches.map(patch => element("li", {}, `${patchText(patch, field)} `, element("code", {}, patchPlace(patch).join(", "))));
   const parts = [
     element("div", {}, ...paragraphs([why, attributesText(field), summaryOf(field, result, details)])),
     fieldMaps(view),
-    element("ol", {}, ...patches),
     chart,
     element("div", {}, ...trustOf(result, details), ...paragraphs([field.evaluation?.verdict]), creditNote()),
   ];

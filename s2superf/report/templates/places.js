@@ -33,22 +33,25 @@ function placing(corners, project) {
 }
 
 const NAME_FONT = "600 12px system-ui, sans-serif", NAME_HEIGHT = 16, LONGEST_NAME = 24;
-const OVERHANG = 1.5;  // how much wider than its field a name may be
-const MOST_NAMES = 150;
+const OVERHANG = 1.2;  // how much wider than its field a name may be, and still lie on it
+const MOST_NAMED = 400;  // fields in view; of more, none is large enough to need a name
 const ruler = Object.assign(element("canvas").getContext("2d"), { font: NAME_FONT });
 
-// The names that have room within the `view`, the largest fields' first. Zooming in brings more.
-function namesThatFit(fields, project, view) {
+// The names that have room within the `view`, on their fields or else beside them, where they
+// hide no other. The largest fields come first, and zooming in brings more.
+function namesThatFit(fields, project, view, onlyOn) {
+  const boxOf = own => L.bounds(project(own.getNorth(), own.getWest()), project(own.getSouth(), own.getEast()));
+  const seen = fields.map(field => [field, boxOf(outlines.get(field).getBounds())]).filter(([, box]) => view.intersects(box));
   const placed = [];
-  for (const field of fields.toSorted((a, b) => b.area - a.area)) {
+  for (const [field, own] of seen.length > MOST_NAMED ? [] : seen.toSorted(([a], [b]) => b.area - a.area)) {
     const text = field.label.length > LONGEST_NAME ? `${field.label.slice(0, LONGEST_NAME - 1)}…` : field.label;
-    const at = field.middle ??= pointInside(field.outline), point = project(...at);
-    if (!view.contains(point)) continue;
-    const half = L.point(ruler.measureText(text).width / 2 + 2, NAME_HEIGHT / 2), box = L.bounds(point.subtract(half), point.add(half));
-    const own = outlines.get(field).getBounds(), room = project(own.getSouth(), own.getEast()).subtract(project(own.getNorth(), own.getWest()));
-    const fits = 2 * half.x < OVERHANG * room.x && NAME_HEIGHT < room.y && view.contains(box);
-    if (fits && !placed.some(other => other.box.intersects(box))) placed.push({ text, at, point, box });
-    if (placed.length === MOST_NAMES) break;
+    const half = L.point(ruler.measureText(text).width / 2 + 2, NAME_HEIGHT / 2), size = own.getSize(), reach = size.divideBy(2).add(half).add([1, 1]);
+    const around = point => L.bounds(point.subtract(half), point.add(half));
+    const on = 2 * half.x < OVERHANG * size.x && NAME_HEIGHT < size.y ? [project(...field.middle ??= pointInside(field.outline))] : [];
+    const beside = [[0, reach.y], [0, -reach.y], [reach.x, 0], [-reach.x, 0]].map(step => own.getCenter().add(step))
+      .filter(point => !seen.some(([, box]) => box.intersects(around(point))));
+    const point = [...on, ...onlyOn ? [] : beside].find(one => view.contains(around(one)) && !placed.some(other => other.box.intersects(around(one))));
+    if (point) placed.push({ text, point, box: around(point) });
   }
   return placed;
 }

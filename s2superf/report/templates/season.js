@@ -1,6 +1,7 @@
 // Seasons as a chart. Names go into a legend of our own, since Plotly would read them as markup.
 const LINE_COLOURS = ["#17603a", "#d55e00", "#0072b2", "#cc79a7", "#b8860b", "#56b4e9", "#6a3d9a", "#1d2428"];
 const PEER_COLOUR = "#7d888e", SHOWN_COLOUR = "#e8a800";
+const LEAST_SPAN = 0.1;  // of the values' axis, or noise would look like a season
 const MOST_PEERS = 200;  // whose median is as good as that of more
 
 let charting;
@@ -33,9 +34,11 @@ function drawSeasons(container, fields, index, { shown, choose, width } = {}) {
     ...fields.flatMap((one, n) => seasonTraces(one, index, colours[n], shown)),
   ];
   const axis = { fixedrange: true, gridcolor: "#e6eaec", zeroline: false };
+  const values = traces.flatMap(trace => trace.y), [low, high] = [Math.min(...values), Math.max(...values)];
+  const room = Math.max((high - low) / 12, (LEAST_SPAN - high + low) / 2);
   const layout = {
     width, height: 190, margin: { l: 38, r: 14, t: 10, b: 36 }, font: { size: 11 }, showlegend: false, dragmode: false, hovermode: "closest",
-    xaxis: { ...axis, type: "date" }, yaxis: axis,
+    xaxis: { ...axis, type: "date" }, yaxis: { ...axis, range: [low - room, high + room] },
   };
   const key = [
     ...fields.length > 1 ? fields.map((one, n) => element("span", {}, swatch(colours[n]), one.label)) : [],

@@ -1,6 +1,6 @@
 // Questions about the fields' results. A composite's date is its span, as "first..last".
 const DAY = 864e5;
-const NOTABLE_FALL = 0.1;
+const LEAST_FALL = 0.005, NOTABLE_FALL = 0.1;
 const MOST_PEERS_MISSING = 0.2;  // beyond that share, a median would follow who is missing
 
 const isSpan = date => date.includes("..");
@@ -29,7 +29,7 @@ function largestFall(field, index, date) {
     if (result.values[index] == null || result.flags.includes("haze")) continue;
     if (!peak || result.values[index] >= peak.values[index]) peak = result;
     const depth = peak.values[index] - result.values[index];
-    if (depth > (fall?.depth ?? 0)) fall = { depth, from: peak, to: result };
+    if (depth > (fall?.depth ?? LEAST_FALL)) fall = { depth, from: peak, to: result };
   }
   return fall;
 }

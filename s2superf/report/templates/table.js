@@ -59,7 +59,7 @@ function fallsOf(rows, index) {
 const columnTitles = index => ({ name: "Field", area: "ha", value: STYLES.indices[index].title, change: "Change", fall: "Fall", weak: "Weak ha" });
 
 function cellsOf(row, date, index, colour) {
-  const { field, result, largest } = row, day = one => element("small", { title: one }, one.slice(5));
+  const { field, result, largest } = row, day = one => element("span", { title: one, className: "unbroken" }, one.slice(5));
   const notes = [!result ? "no result" : row.old && `from ${result.date}`, ...(result?.flags ?? []).map(flag => FLAGS[flag].word)];
   const groups = GROUPINGS.map(([name]) => field.attributes[name]).filter(Boolean).join(" · ");
   const cell = (className, ...content) => element("td", { className }, ...content);
@@ -67,8 +67,8 @@ function cellsOf(row, date, index, colour) {
     cell("name", swatch(colour), fieldLink(field, date), note(groups), element("small", { className: "warning" }, notes.filter(Boolean).join(", "))),
     cell("area", fixed(row.area, 1)),
     cell("value", fixed(row.value), index === "ndvi" && result?.overCrop != null && note(`${signed(result.overCrop)} vs crop`)),
-    cell("change", signed(row.change), row.change != null && note(`since ${result.since.slice(5)}`)),
-    cell("fall", fixed(row.fall), largest && day(largest.from.date), largest && day(largest.to.date)),
+    cell("change", signed(row.change), row.change != null && element("small", {}, "since ", day(result.since))),
+    cell("fall", fixed(row.fall), ...(largest ? [largest.from, largest.to] : []).map(one => note(day(one.date)))),
     cell(row.weak ? "weak found" : "weak", row.weak === 0 ? "0" : fixed(row.weak)),
   ];
 }

@@ -5,7 +5,7 @@ const START = {
   colour: "ndvi", filter: "", only: "", sort: "-weak", chart: "",  // of all fields
   layer: "image", cut: "", against: "", patches: "on", filled: "on",  // of one
 };
-let state, shownView, turns = 0, listScroll = [0, 0];
+let state, shownView, listedFields = [], turns = 0, listScroll = [0, 0];
 
 const chosenField = () => FIELDS.find(field => field.name === state.field);
 const indexLayers = (names, changing) => names.flatMap(name => changing(name) ? [name, `${name}:change`] : [name]);
@@ -83,10 +83,11 @@ function drawFarm() {
   offer(byId("layer"), titled(layers), layer);
   byId("legend").replaceChildren(rampLegend(style.title, style.stops));
   colourFields(rows, colourOf);
+  listedFields = rows.map(row => row.field);
   picture.show(shownView = null);
 }
 
-const nameShownFields = () => nameFields(FIELDS.filter(field => field !== chosenField()));
+const nameShownFields = () => nameFields(chosenField() ? FIELDS : listedFields, chosenField());
 
 // `details` is null if the result's folder is missing.
 async function fieldView(field, date) {

@@ -5,7 +5,7 @@ const FLAGS = {
   outline: { word: "redrawn", meaning: "Redrawn: the outline has changed, so this date is not compared with earlier ones." },
 };
 const NINE_IN_TEN = 1.645;  // standard deviations
-const ENOUGH_DATES = 8;
+const ENOUGH_DATES = 6;
 const CLEAR_ENOUGH = 90;  // per cent, for a result with --date all
 
 const zoneIndex = ({ properties }) => (properties.index ?? "ndvi").toUpperCase();
