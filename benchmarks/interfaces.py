@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import rasterio
 import xarray as xr
 import yaml
 from PIL import Image
@@ -49,7 +50,7 @@ class Case:
 
     ROWS = (
         *("run", "rerun", "python", "batch", "stack", "every_date", "change", "report"),
-        *("evaluate", "field", "burst"),
+        *("export", "composite", "like", "evaluate", "field", "burst"),
     )
 
     def __init__(self, side: int, dates: int, catalog: Path, work: Path) -> None:
@@ -118,6 +119,18 @@ class Case:
                 page.screenshot()
 
         return first_view
+
+    def export(self) -> Callable[[], object]:
+        return self.command("export", f"--output={self.made('--date=all')}", "--to=sent.zip")
+
+    def composite(self) -> Callable[[], object]:
+        return self.run("--date=composite", "--output=composite")
+
+    def like(self) -> Callable[[], object]:
+        grid = self.box.geobox(EPSG).to_crs("EPSG:3035", resolution=2.5)
+        place = 1, str(grid.crs), grid.transform, "uint8"
+        rasterio.open(self.work / "like.tif", "w", "GTiff", 8, 8, *place).close()
+        return self.run("--like=like.tif", "--output=like")
 
     def evaluate(self) -> Callable[[], object]:
         return self.run("--output=evaluated", verb="evaluate")

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from s2superf.aoi.features import Features, matching
 from s2superf.core.errors import UsageError, some
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 PRESCRIPTIONS = "prescriptions"
 RECORD = f"{HIDDEN}/export.json"  # its files' digests, by which it can be replaced safely
 FORMAT_VERSION = 1
+COMPRESSED = (".tif", ".jpg", ".webp")  # already, so that a zip would only take time over them
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def export_results(**options: Any) -> Export:
             folder = Path(scratch, target.stem)
             prescriptions = _fill(folder, source, items, settings)
             if target.suffix.lower() == ".zip":
-                folder = Path(shutil.make_archive(str(folder), "zip", scratch, folder.name))
+                folder = _zipped(folder)
             elif target.exists():
                 target.rename(Path(scratch, f"{target.stem}.replaced"))
             folder.replace(target)
@@ -174,6 +176,15 @@ def _prescribe(output: Output, folder: Path, settings: ExportSettings) -> list[P
         )
     (folder / "totals.csv").write_bytes(spreadsheet(list(map(asdict, found))))
     return found
+
+
+def _zipped(folder: Path) -> Path:
+    archive = folder.with_name(f"{folder.name}.zip")
+    with ZipFile(archive, "w", strict_timestamps=False) as opened:
+        for path in sorted(folder.rglob("*")):
+            method = ZIP_STORED if path.suffix in COMPRESSED else ZIP_DEFLATED
+            opened.write(path, path.relative_to(folder.parent), method, compresslevel=1)
+    return archive
 
 
 def _digests(folder: Path) -> dict[str, str | None]:

@@ -50,10 +50,15 @@ const MOST_SURROUNDINGS = 400;  // in view; with more, each would be a speck
 const SurroundingsLayer = CanvasLayer.extend({
   className: "surroundings",
 
+  // Hundreds can come at once, and each redrawing takes in all of them.
+  arrived() {
+    this.waiting ??= setTimeout(() => { this.waiting = null; this.draw(); }, 100);
+  },
+
   paint() {
     const seen = FIELDS.map(field => field.around).filter(around => around && this.isInView(around.corners));
     for (const around of seen.length > MOST_SURROUNDINGS ? [] : seen) {
-      around.image ??= element("img", { src: address(around.file), onload: () => this.drawSoon() });
+      around.image ??= element("img", { src: address(around.file), onload: () => this.arrived() });
       if (around.image.naturalWidth) this.drawImage(around.image, placing(around.corners, onScreen), true);
     }
   },

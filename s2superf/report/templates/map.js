@@ -9,7 +9,6 @@ L.control.scale({ imperial: false }).addTo(map);
 for (const outline of outlines.values()) outline.addTo(map);
 const surroundings = new SurroundingsLayer().addTo(map), picture = new PictureLayer().addTo(map);
 const overlays = L.layerGroup().addTo(map), names = L.layerGroup().addTo(map);
-surroundings.draw();
 
 const UNLISTED = { color: "#fff", weight: 1, fillOpacity: 0, dashArray: null };
 

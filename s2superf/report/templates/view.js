@@ -182,3 +182,4 @@ addEventListener("popstate", followAddress);
 history.scrollRestoration = "manual";
 document.body.classList.toggle("one-date", DATES.length < 2);
 followAddress();
+setTimeout(() => surroundings.drawSoon());  // the fields come first
