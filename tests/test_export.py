@@ -85,6 +85,7 @@ def test_zones_of_an_earlier_release_get_their_headland(export, tmp_path):
     ("settings", "words"),
     [
         ({"where": "client = 'nobody'"}, "matches no feature"),
+        ({"where": ""}, "it is empty"),
         ({"where": "farmer = 1"}, "client, crop"),
         ({"start": "2026-01-01"}, "no result on those dates"),
         ({"rates": "100", "end": DAYS[0]}, "has 2 zones, but --rates has 1"),

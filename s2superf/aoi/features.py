@@ -59,7 +59,9 @@ def common_attributes(rows: list[dict[str, Any]]) -> dict[str, str]:
     """As text, those that all rows have alike. Text that cannot be decoded is left out."""
     common = {}
     for column, value in rows[0].items():
-        if column in TECHNICAL or any(isinstance(r.get(column), Undecodable | bytes) for r in rows):
+        if spelled(column) in ("", *TECHNICAL) or any(
+            isinstance(r.get(column), Undecodable | bytes) for r in rows
+        ):
             continue
         if (text := spelled(value)) and all(spelled(row.get(column)) == text for row in rows[1:]):
             common[spelled(column)] = text[:LONGEST_ATTRIBUTE]

@@ -142,6 +142,7 @@ def _fill(
             copy.add_evaluations(evaluations)
         prescriptions = _prescribe(copy, folder / PRESCRIPTIONS, settings) if settings.rates else []
         copy.write_overview()
+        copy.results.keeper.discard()
     shutil.rmtree(folder / HIDDEN)
     record = {"format_version": FORMAT_VERSION, "digests": _digests(folder)}
     LocalStore(str(folder)).write(RECORD, json_bytes(record))

@@ -498,6 +498,14 @@ class ExportSettings(Validated):
     unit: str = Field("kg", pattern=r"^\S{1,20}$", description="What the rates count, such as l.")
     overwrite: bool = Field(False, description="Replace an earlier export.")
 
+    @field_validator("where")
+    @classmethod
+    def _not_blank(cls, value: str | None) -> str | None:
+        """A script's unset variable must not send one client everybody's fields."""
+        if value is not None and not value.strip():
+            raise ValueError("it is empty; leave it out to export every field")
+        return value
+
     @field_validator("unit")
     @classmethod
     def _without_hectares(cls, value: str) -> str:

@@ -1,7 +1,7 @@
 """The polygons of all results together: for the project, and for machines and other programs."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, pairwise
@@ -28,6 +28,7 @@ COLUMNS: dict[str, dict[str, type]] = {
     },
 }
 LONGEST_NAME, LONGEST_TEXT = 10, 254  # bytes, in a shapefile
+MOST_COLUMNS = 200  # of attributes, since a shapefile holds 255 in all
 
 
 def gathered(found: list[Trend], read: Callable[[str], list[Feature]]) -> dict[str, list[Feature]]:
@@ -54,7 +55,7 @@ def gathered(found: list[Trend], read: Callable[[str], list[Feature]]) -> dict[s
 
 
 def vector_files(
-    layers: dict[str, list[Feature]], attributes: Iterable[str], had_zones: bool
+    layers: dict[str, list[Feature]], attributes: list[str], had_zones: bool
 ) -> dict[str, bytes]:
     """By name. The shapefiles, which terminals take, hold each field's last date alone."""
     # Empty ones too, or a project that the user saved would go on showing what is gone.
@@ -62,7 +63,7 @@ def vector_files(
     if layers["zones"] or had_zones:
         with temporary_folder() as folder:
             for name, figures in COLUMNS.items():
-                columns = figures | dict.fromkeys(attributes, str)
+                columns = figures | dict.fromkeys(attributes[:MOST_COLUMNS], str)
                 latest = [one for one in layers[name] if one["properties"]["latest"]]
                 write_layer(
                     folder / "zones.gpkg", name, layers[name], PLACE | {"latest": int} | columns

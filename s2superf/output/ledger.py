@@ -30,6 +30,11 @@ class Keeper:
                 self.store.copy(name, f"{self.folder}/{name}")
                 self.names.append(name)
 
+    def discard(self) -> None:
+        """Where the whole output is itself a copy."""
+        self.store.remove(KEPT)
+        self.names.clear()
+
     def report(self) -> None:
         if self.names:
             which = some(sorted(self.names))

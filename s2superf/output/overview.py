@@ -44,7 +44,7 @@ def overview_files(
     files = {CATALOG: json_bytes(catalog_document(every))}
     files |= report_files(found, composites, changes, evaluations)
     if every:
-        attributes = attribute_columns(found).values()
+        attributes = list(attribute_columns(found).values())
         files |= vector_files(layers, attributes, store.exists(f"{LAYERS}/zones.gpkg"))
     if found:
         files[TABLE] = spreadsheet(table_rows(found))

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from s2superf.solve.filters import local_mean
 
-STEPS = 5  # of Weiszfeld's iteration
-ALIKE = 0.04  # the relative difference within which dates count the same
+STEPS = 4  # of Weiszfeld's iteration; with more, one date's mask can tip a field between two states
+ALIKE = 0.08  # the relative difference within which dates count the same
 DIM = 0.04  # reflectance that is added before comparing, since dark bands are mostly air and noise
 HAZY = 0.012  # the haze at which a date counts half
 COMPARED_BLUR = 1.0  # pixels

@@ -2,6 +2,7 @@
 const PAPER_WIDTH = 680;  // CSS pixels, within A4's and Letter's margins
 const PAPER_MARGIN = 14;  // around what a map shows
 const PATCHES_BESIDE = 4;  // the zones' map; a longer list goes below it
+const LONGEST_ATTRIBUTES = 300;  // characters
 let clips = 0;
 
 // `content` takes the map's `project` and its bounds, and gives what lies over the surroundings.
@@ -88,7 +89,7 @@ function fieldMaps({ field, result, details }) {
 function addFieldPage(view) {
   const { field, result, details, why } = view, chart = element("div");
   const parts = [
-    element("div", {}, ...paragraphs([why, attributesText(field), summaryOf(field, result, details)])),
+    element("div", {}, ...paragraphs([why, attributesText(field).slice(0, LONGEST_ATTRIBUTES), summaryOf(field, result, details)])),
     fieldMaps(view),
     chart,
     element("div", {}, ...trustOf(result, details), ...paragraphs([field.evaluation?.verdict]), creditNote()),
