@@ -295,3 +295,9 @@ def test_thin_cloud_shows_on_open_water(frames, rise, is_weather):
     frames[7] += np.reshape(rise, (4, 1, 1)) * BLOB
     found = clear(frames)
     assert (found[7][BLOB > 0.7] != is_weather).all() and found[:7].all()
+
+
+def test_a_bright_roof_beside_a_glint_is_no_small_cloud(frames):
+    frames[7, :, 66, 80] = 2
+    frames[7] += 0.2 * np.exp(-((ROW - 66) ** 2 + (COLUMN - 77) ** 2) / 4)
+    assert (~clear(frames)).sum() <= 25

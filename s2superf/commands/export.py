@@ -17,7 +17,7 @@ from s2superf.export.table import spreadsheet
 from s2superf.export.vectors import write_layer
 from s2superf.farm.prescriptions import COLUMNS, prescription
 from s2superf.output.holding import Output
-from s2superf.pipeline.advising import advise_seasons
+from s2superf.pipeline.advising import ZONES, advise_seasons
 from s2superf.store.files import HIDDEN, json_bytes, read_json
 from s2superf.store.local import LocalStore, write_failures
 
@@ -155,14 +155,14 @@ def _prescribe(output: Output, folder: Path, settings: ExportSettings) -> list[P
     last = {item["name"]: item for item in results.live if item["zones"]}
     if not last:
         raise UsageError("none of those results has zones to give --rates to; run with --zones 3")
-    if without := {item["field"]: 1 for item in results.live if item["name"] not in last}:
-        log.warning(f"No prescription for {some(list(without))}, for want of zones")
+    if without := sorted({item["field"] for item in results.live if item["name"] not in last}):
+        log.warning(f"No prescription for {some(without)}, for want of zones")
     folder.mkdir()
     for name, item in last.items():
         if item.has_earlier_advice:  # whose zones left out the headland
             recorded = {k: v for k, v in item["settings"].items() if k in ZoneSettings.model_fields}
             advise_seasons(results, [[item]], {item.id}, ZoneSettings.of(**recorded))
-        zones = read_json(output.store, f"{item.id}/zones.geojson")["features"]
+        zones = read_json(output.store, f"{item.id}/{ZONES}")["features"]
         if len(zones) > len(settings.rates):
             raise UsageError(
                 f"{item['field']} has {len(zones)} zones, but --rates has {len(settings.rates)}; "

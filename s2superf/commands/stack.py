@@ -138,10 +138,8 @@ def _solved(
             if settings.date == "composite":
                 start, end = span_of(times, own.coverage)
                 shown = {end: None}
-            wanted, calibrations = (
-                [(0, n) for n in shown.values()],
-                calibrate_sites(session, survey, [0]),
-            )
+            wanted = [(0, n) for n in shown.values()]
+            calibrations = calibrate_sites(session, survey, [0])
             solved = solve_results(session, survey.names, wanted, rasters, calibrations)
             session.finish(solved.stage)
         yield {time: Stitcher(solved.mosaic(0, n), work.load) for time, n in shown.items()}, start

@@ -63,9 +63,9 @@ def usable_days(times: Sequence[dt.datetime], coverage: Coverage) -> dict[dt.dat
 
 
 def span_of(times: Sequence[dt.datetime], coverage: Coverage) -> tuple[dt.datetime, dt.datetime]:
-    """The first and the last overpass that sees the ground."""
-    usable = np.flatnonzero(coverage.clear_share >= USABLE)
-    return times[usable[0]], times[usable[-1]]
+    """The first and the last overpass that sees any of the ground, as a composite takes all."""
+    seeing = np.flatnonzero(coverage.clear_share)
+    return times[seeing[0]], times[seeing[-1]]
 
 
 def choose_shown(times: Sequence[dt.datetime], coverage: Coverage, wanted: Wanted) -> list[int]:

@@ -30,7 +30,7 @@ class Burst:
 
     frames: np.ndarray  # (date, band, row, column) reflectance, NaN without data; 20 m bands repeat
     sky: np.ndarray  # (date, row, column) `Sky` classes
-    haze: np.ndarray  # (date, row, column) how far blue lies evenly above the other dates
+    haze: np.ndarray  # (date, row, column) how far blue lies evenly above the nearest dates
     dates: tuple[dt.datetime, ...]
     orbits: tuple[int, ...]
     grid: Box

@@ -181,9 +181,12 @@ class Comparison:
         if not spots.any():
             return spots
         patches = Patches(spots)
-        cut_off = own.seen & ~inside(own.seen) & (self.over_all > 2 * EVEN_HAZE)
-        doubtful = patches.holding(own.flagged | cut_off)
+        ends = opened(~own.seen)  # the smaller holes are those that glints leave
+        cut_off = patches.holding(~inside(~ends) & (self.over_all > 2 * EVEN_HAZE))
+        cut_off &= patches.holding(cores(self.over_all > 2 * VEIL) & inside(own.seen))
+        doubtful = patches.holding(own.flagged) | cut_off
         explained = sharp | grown(self.surf, SHOAL) | (self.ground[BLUE] > ROOF)
+        explained |= grown(~own.seen & ~ends, 1)
         return self.puffs(doubtful & ~patches.holding(explained))
 
     def veils_on_water(self) -> np.ndarray:

@@ -110,11 +110,8 @@ def _amendments(
         if SOURCES.isdisjoint(item.products):
             return None
         shape = shapely.geometry.shape(read_json(store, f"{item.id}/{OUTLINE}")["geometry"])
-        hidden, values = (
-            (features(item, FILLED), features(item, LAKES)),
-            partial(stored_values, store, item),
-        )
-        return canopy_of(item, shape, *hidden, values, settings)
+        filled, lakes = features(item, FILLED), features(item, LAKES)
+        return canopy_of(item, shape, filled, lakes, partial(stored_values, store, item), settings)
 
     def stored(item: StoredItem) -> Advice:
         spots = features(item, PATCHES if item.has_earlier_advice else SPOTS)
@@ -166,11 +163,9 @@ def _files(advice: Advice) -> Contents:
 
 
 def _holds(item: StoredItem, advice: Advice) -> bool:
-    stamps = {name: content and list(stamp_of(content)) for name, content in _files(advice).items()}
-    return all(
-        stamp == (item["files"].get(name) and list(item["files"][name]))
-        for name, stamp in stamps.items()
-    )
+    stored = {name: tuple(stamp) for name, stamp in item["files"].items() if stamp}
+    files = _files(advice).items()
+    return all(stored.get(name) == (content and stamp_of(content)) for name, content in files)
 
 
 def _details(store: Files, item: StoredItem) -> dict[str, Any]:

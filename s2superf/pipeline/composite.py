@@ -4,7 +4,7 @@ import datetime as dt
 
 from s2superf.core.times import Period
 from s2superf.export.items import StoredItem
-from s2superf.masking.dates import span_of, usable_days
+from s2superf.masking.dates import span_of
 from s2superf.pipeline.history import History, Target
 from s2superf.pipeline.request import DECISIVE
 from s2superf.pipeline.survey import FieldSurvey
@@ -46,8 +46,8 @@ class CompositeHistory(History):
         self._span = span = first.date(), last.date()
         self._refuse_others(self.asked_for)
         for old in self.asked_for:
-            new_days = {str(day) for day in usable_days(plan.times, survey.coverage)}
-            stands = self._stands(old) and not (new_days & self._read.keys()) - old["inputs"].keys()
+            seeing = {str(plan.times[n].date()) for n in survey.coverage.clear_share.nonzero()[0]}
+            stands = self._stands(old) and (seeing & self._read.keys()) <= old["inputs"].keys()
             if self.request.settings.overwrite or (stands and self.results.damage(old)):
                 return [self._target(old.id, old["revision"], None)]
             if stands:
@@ -56,4 +56,4 @@ class CompositeHistory(History):
 
 
 def _used(item: StoredItem) -> list[dt.datetime]:
-    return [dt.datetime.fromisoformat(date["datetime"]) for date in item["dates"] if date["used"]]
+    return [dt.datetime.fromisoformat(date["datetime"]) for date in item["dates"] if date["shown"]]

@@ -69,7 +69,7 @@ def _date(plan: Plan, field: int, index: int, shown: Shown, survey: FieldSurvey)
         "offset_from_pixels": any(scene.offset_from_pixels for scene in scenes),
         "clear_share": round(share, 3),
         "used": share >= USABLE,
-        "shown": share >= USABLE if shown is None else index == shown,
+        "shown": share > 0 if shown is None else index == shown,
         "reason": reason,
     }
 

@@ -96,9 +96,9 @@ class Survey:
         """As far as its own tiles reach. A large area needs none."""
         plan = self.names.plan
         box = Box.around(plan.parts[field][epsg].bounds)
-        if max(box.shape) > LARGEST_SURROUNDED:
-            return None
         tiles = [tile for tile in plan.tiles_of[field] if tile.epsg == epsg]
+        if not tiles or max(box.shape) > LARGEST_SURROUNDED:
+            return None
         box = box.padded(SURROUNDINGS) & reduce(or_, (tile.extent.window for tile in tiles))
         return Surroundings(epsg, box, list(map(self.names.thumbnails, tiles)))
 

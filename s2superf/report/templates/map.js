@@ -1,5 +1,5 @@
 // The map, and the outlines on it.
-const map = L.map("map", { attributionControl: false, zoomAnimation: false, zoomSnap: 0.25, maxZoom: 21 });
+const map = L.map("map", { attributionControl: false, zoomAnimation: false, fadeAnimation: false, zoomSnap: 0.25, maxZoom: 21 });
 const onScreen = (lat, lon) => map.project(place(lat, lon)).subtract(map.getPixelBounds().min);
 const fit = bounds => map.fitBounds(bounds, { padding: [16, 16], animate: false });
 const outlines = new Map(FIELDS.map(field => [field, shapesOf(field.outline).on("click", () => openField(field))]));
