@@ -4,6 +4,7 @@ import json
 import shutil
 import zipfile
 
+import fsspec
 import geopandas
 import pandas
 import pystac
@@ -111,3 +112,14 @@ def test_only_an_unchanged_export_is_replaced(season, export, tmp_path):
         export(overwrite=True)
     with pytest.raises(s2superf.UsageError, match="the output itself"):
         export(to=season.folder, overwrite=True)
+
+
+def test_an_output_in_object_storage_is_exported_too(export, tmp_path):
+    bucket, old = fsspec.filesystem("memory"), FORMAT_1.with_name("format-5")
+    bucket.put(f"{old}/", "/stored", recursive=True)
+    try:
+        assert export(output="memory://stored").results == 1
+    finally:
+        bucket.rm("/stored", recursive=True)
+    for path in old.glob("*/*.tif"):
+        assert path.read_bytes() == (tmp_path / "sent" / path.relative_to(old)).read_bytes()

@@ -24,10 +24,8 @@ class StoredChange(NamedTuple):
 
 def changes_among(files: Iterable[str], items: list[StoredItem]) -> list[StoredChange]:
     """Those `files` of the folder that lie between two of these results."""
-    dated, found = (
-        {(item["name"], f"{item.date:%Y%m%d}"): item for item in items if not item.span},
-        [],
-    )
+    dated = {(item["name"], f"{item.date:%Y%m%d}"): item for item in items if not item.span}
+    found = []
     for file in sorted(files):
         if named := re.fullmatch(r"(.+)_(\d{8})-(\d{8})_(\w+)\.tif", file):
             first, last = (dated.get((named[1], day)) for day in named.group(2, 3))
