@@ -43,7 +43,7 @@ def workspace(site, tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", filter(commands_of, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands_of, PAGES)), ids=lambda page: page.name)
 def test_commands(page, workspace, site, capsys):
     """In their order, since a recipe builds on its earlier steps."""
     local = {"catalog": site.catalog, "end": END}
