@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import shapely
 
@@ -56,23 +56,25 @@ def load_fields(request: AreaSettings) -> tuple[list[Field], list[Unusable]]:
     crs = _crs(features, request.aoi_crs)
     files = features.files and [features.files[n] for n in chosen]
     rows = [features.attributes[position] for position in chosen]
-    candidates: list[tuple[str, list[shapely.Geometry | None], list[dict[str, Any]]]]
+    candidates: list[tuple[str, list[shapely.Geometry | None], dict[str, str]]]
     if request.id_field:
         column = _column(features, request.id_field, "--id-field")
         stand_ins = files or (f"feature-{n + 1}" for n in chosen)
         candidates = [
-            (spelled(row.get(column)) or stand_in, [shape], [row])
+            (spelled(row.get(column)) or stand_in, [shape], common_attributes([row]))
             for row, stand_in, shape in zip(rows, stand_ins, shapes, strict=True)
         ]
     elif files:
         prefix = f"{request.name}-" if request.name else ""
         runs = [(file, list(run)) for file, run in groupby(range(len(files)), files.__getitem__)]
         candidates = [
-            (prefix + file, [shapes[n] for n in run], [rows[n] for n in run]) for file, run in runs
+            (prefix + file, [shapes[n] for n in run], common_attributes([rows[n] for n in run]))
+            for file, run in runs
         ]
     else:
-        whole = area_of(shapes, crs, request.buffer)
-        candidates = [(a, [b], rows) for a, b in _split_if_far_apart(spelled(request.title), whole)]
+        parts = _split_if_far_apart(spelled(request.title), area_of(shapes, crs, request.buffer))
+        common = common_attributes(rows)
+        candidates = [(label, [part], common) for label, part in parts]
     if len(candidates) > MAX_FIELDS:
         raise UsageError(f"the AOI has over {MAX_FIELDS:,} fields; split the file")
 
@@ -80,12 +82,11 @@ def load_fields(request: AreaSettings) -> tuple[list[Field], list[Unusable]]:
     crop = _crop_column(features, request.crop_field)
     fields: list[Field] = []
     unusable: list[Unusable] = []
-    for name, (label, own, rows) in zip(names, candidates, strict=True):
+    for name, (label, own, common) in zip(names, candidates, strict=True):
         try:
             area = _compact(
                 area_of(own, crs, request.buffer) if request.id_field or files else own[0]
             )
-            common = common_attributes(rows)
             fields.append(
                 Field(label, name, area, fingerprint(area), tuple(common.items()), common.get(crop))
             )

@@ -190,5 +190,4 @@ def _zipped(folder: Path) -> Path:
 
 def _digests(folder: Path) -> dict[str, str | None]:
     store = LocalStore(str(folder))
-    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-    return {name: store.digest(name) for name in names if not name.startswith(HIDDEN)}
+    return {name: store.digest(name) for name in store.files("") if not name.startswith(HIDDEN)}

@@ -24,8 +24,13 @@ class Box(NamedTuple):
     def around(cls, bounds: tuple[float, ...]) -> "Box":
         """The pixels that cover (west, south, east, north) in metres."""
         west, south, east, north = (value / PIXEL for value in bounds)
-        top, left = math.floor(TOLERANCE - north), math.floor(west + TOLERANCE)
-        bottom, right = math.ceil(-south - TOLERANCE), math.ceil(east - TOLERANCE)
+        return cls.covering(-north, west, -south, east)
+
+    @classmethod
+    def covering(cls, top: float, left: float, bottom: float, right: float) -> "Box":
+        """The whole pixels, at least one, that cover edges given in pixels."""
+        top, left = math.floor(top + TOLERANCE), math.floor(left + TOLERANCE)
+        bottom, right = math.ceil(bottom - TOLERANCE), math.ceil(right - TOLERANCE)
         return cls(top, left, max(bottom, top + 1), max(right, left + 1))
 
     @property

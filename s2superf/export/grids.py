@@ -16,7 +16,7 @@ from s2superf.core.errors import UsageError
 from s2superf.core.fingerprint import fingerprint
 from s2superf.core.gdal import unplaced_quietly, use_working_proj_data
 from s2superf.core.geometry import LONLAT, area_km2, parse_crs, projected
-from s2superf.core.grid import PIXEL, TOLERANCE, Box
+from s2superf.core.grid import PIXEL, Box
 
 LIKE_METRES = (0.1, 60)  # the pixels of a raster whose grid is taken
 MOST_ZOOM = 8
@@ -72,9 +72,7 @@ class Like:
             raise UsageError("the CRS of --like does not cover this area; choose another")
         west, south, east, north = outline.bounds
         (left, top), (right, bottom) = ~transform @ (west, north), ~transform @ (east, south)
-        top, left = (math.floor(n + TOLERANCE) for n in (top, left))
-        bottom, right = (math.ceil(n - TOLERANCE) for n in (bottom, right))
-        box = Box(top, left, max(bottom, top + 1), max(right, left + 1))
+        box = Box.covering(top, left, bottom, right)
         if box.area > MOST_PIXELS:
             raise UsageError(f"--like gives this area over {MOST_PIXELS:.0e} pixels; split it")
         zooms = sorted(range(1, MOST_ZOOM + 1), key=lambda n: abs(n * self.metres - PIXEL))

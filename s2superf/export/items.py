@@ -73,7 +73,7 @@ class StoredItem:
     def shape(self) -> shapely.Geometry:
         return shapely.geometry.shape(self.document["geometry"])
 
-    @property
+    @cached_property
     def grid(self) -> GeoBox:
         """Of the coarse rasters."""
         product = self.products[0]
@@ -88,7 +88,7 @@ class StoredItem:
         asset = self.assets[self.products[0]]
         return str((self.crs, self["zoom"], asset["proj:shape"], asset["proj:transform"]))
 
-    @property
+    @cached_property
     def fine_grid(self) -> GeoBox:
         return refined(self.grid, self["zoom"])
 

@@ -84,9 +84,7 @@ class Mosaic:
     tiles: list[SolvedTile]
     coverage: dict[int, shapely.Geometry]  # each zone that serves the field, and where it has data
     scale: int  # of the tiles
-    zoom: (
-        int  # of the result's sharp grid against its coarse one, which is `scale` but for `--like`
-    )
+    zoom: int  # of the result's sharp grid against its coarse one: `scale`, but for `--like`
     times: list[str]  # of the field's overpasses, as text
 
     def near(self, grid: GeoBox) -> Self:

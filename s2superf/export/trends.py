@@ -38,7 +38,8 @@ def trends(items: list[StoredItem]) -> list[Trend]:
         _compare(series)
         for index in {index for trend in series for index in trend.item.means}:
             _smooth([trend for trend in series if trend.item.means.get(index) is not None], index)
-        found, before = found + series, name
+        found += series
+        before = name
     _compare_with_crop(found)
     return found
 
@@ -91,7 +92,15 @@ def _compare_with_crop(found: list[Trend]) -> None:
             alike[trend.item["crop"].casefold(), trend.item.date].append(trend)
     for peers in (own for own in alike.values() if len(own) > 1):
         means = np.array([trend.item["ndvi"]["mean"] for trend in peers])
-        for position, trend in enumerate(peers):
-            trend.over_crop = round(
-                float(means[position] - np.median(np.delete(means, position))), 4
-            )
+        for trend, over in zip(peers, (means - _medians_of_others(means)).tolist(), strict=True):
+            trend.over_crop = round(over, 4)
+
+
+def _medians_of_others(values: np.ndarray) -> np.ndarray:
+    """For each of two or more. Taking one out moves those above it down by one place."""
+    ordered, others = np.sort(values), len(values) - 1
+    lower, upper = (
+        np.where(values > ordered[place], ordered[place], ordered[place + 1])
+        for place in ((others - 1) // 2, others // 2)
+    )
+    return np.asarray((lower + upper) / 2)

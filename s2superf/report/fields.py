@@ -25,8 +25,8 @@ def fields_of(
     trends, changed = defaultdict(list), defaultdict(list)
     for trend in [Trend(item, []) for item in composites] + found:
         trends[trend.item["name"]].append(trend)
-    for first, last, index in changes:
-        file = f"{StoredChange(first, last, index).stem}.tif"
+    for change in changes:
+        (first, last, index), file = change, f"{change.stem}.tif"
         own = {"first": str(first.date), "last": str(last.date), "index": index, "file": file}
         changed[last["name"]].append(own)
     names = sorted(trends, key=natural_order)
